@@ -1,0 +1,66 @@
+"""From what the user wrote after `dataset=` and `data=` to the reader for it."""
+
+import os
+from pathlib import Path
+
+from core.errors import InputError, unknown
+from streams.datasets import cifar, embedded, mnist, own
+from streams.datasets.dataset import Dataset
+
+_EMBEDDED = {"sample": embedded.sample, "sums": embedded.sums}
+_ON_DISK = {
+    "cifar10": cifar.CIFAR10.load,
+    "cifar100": cifar.CIFAR100.load,
+    "mnist": mnist.MNIST.load,
+    "fashion_mnist": mnist.FASHION_MNIST.load,
+    "emnist": mnist.EMNIST.load,
+}
+NAMES = ("sample", *_ON_DISK, "sums")
+
+
+def load(dataset: str, data: str | os.PathLike[str] | None = None) -> Dataset:
+    """Read one of `NAMES`, or the npz file, Parquet or folder of images at a path.
+
+    `data` is the folder where named data sets lie or are downloaded to. By default that is a
+    per-user cache folder, and Keras's folder is searched too. Raises `InputError` if the data
+    is missing or damaged.
+    """
+    if dataset in _EMBEDDED:
+        return _EMBEDDED[dataset]()
+    if dataset in _ON_DISK:
+        return _ON_DISK[dataset](_roots(data))
+    return own.load(label(dataset), _local("dataset", dataset))
+
+
+def label(dataset: str) -> str:
+    """The short name of a data set, as in `Dataset.name`, without reading it."""
+    if dataset in NAMES:
+        return dataset
+    path = _local("dataset", dataset)
+    looks_like_path = path.name != str(dataset) or path.suffix or os.path.exists(path)
+    if not (dataset and looks_like_path):
+        raise InputError(f"{unknown('data set', dataset, NAMES)} Or give the path of your own.")
+    return path.stem if path.suffix.lower() in (".npz", ".parquet") else path.name
+
+
+def _roots(data: str | os.PathLike[str] | None) -> list[Path]:
+    if data is None:
+        import platformdirs
+
+        keras = Path(os.environ.get("KERAS_HOME") or "~/.keras").expanduser()
+        return [platformdirs.user_cache_path("plasticity-bench") / "data", keras / "datasets"]
+    root = _local("data", data)
+    if os.path.isfile(root):
+        raise InputError(
+            f"data={data} is a file. Give the folder that holds it (data={root.parent}), "
+            f"or, for a data set of your own, dataset={data}."
+        )
+    return [root]
+
+
+def _local(key: str, path: str | os.PathLike[str]) -> Path:
+    if "://" in os.fspath(path):
+        raise InputError(
+            f"{key}={path} is not on this machine. Copy or mount it, and give that path."
+        )
+    return Path(os.path.abspath(os.path.expanduser(path)))

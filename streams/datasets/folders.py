@@ -1,0 +1,65 @@
+"""Lists a folder's files, and tells from their paths which split each belongs to."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+_SPLITS = {
+    "train": "train",
+    "training": "train",
+    "test": "test",
+    "testing": "test",
+    "val": "validation",
+    "valid": "validation",
+    "validation": "validation",
+}
+
+
+def visible_files(root: Path) -> list[Path]:
+    """Every file under `root`, following links, in the same order on every system."""
+
+    def hidden(name: str) -> bool:
+        return name.startswith(".") or name in ("__MACOSX", "@eaDir")
+
+    def walk(folder: Path, above: frozenset[Path]) -> list[Path]:
+        real = folder.resolve()
+        if real in above:  # A link back up would never end.
+            return []
+        with os.scandir(folder) as entries:
+            found = sorted(
+                (entry.name, entry.is_dir()) for entry in entries if not hidden(entry.name)
+            )
+        files = []
+        for name, is_folder in found:
+            files += walk(folder / name, above | {real}) if is_folder else [folder / name]
+        return files
+
+    return walk(root, frozenset())
+
+
+def split_named(word: str) -> str | None:
+    """`train`, `test` or `validation`, if `word` is a spelling of one."""
+    return _SPLITS.get(word.lower())
+
+
+def by_split(root: Path, files: Sequence[Path]) -> tuple[list[Path], list[Path]]:
+    """The training and test shards, by a word in their paths: `data/test-00000-of-00001`.
+
+    Validation shards stand in for missing test shards. If no path names a split, all train.
+    """
+    splits: dict[str | None, list[Path]] = {}
+    for file in files:
+        words = re.findall("[a-zA-Z]+", str(file.relative_to(root)))
+        splits.setdefault(next(filter(None, map(split_named, reversed(words))), None), []).append(
+            file
+        )
+    if "train" not in splits and list(splits) != [None]:
+        raise ValueError(f"no file has `train` in its path, as {files[0].name} shows; name one so")
+    train = splits.get("train") or splits[None]
+    if len(homes := sorted({file.parent for file in train})) > 1:
+        raise ValueError(
+            f"it holds several versions of the data, such as {homes[0]} and {homes[1]}; "
+            "give dataset= one of them"
+        )
+    return train, splits.get("test") or splits.get("validation", [])

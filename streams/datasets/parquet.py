@@ -1,0 +1,171 @@
+"""Parquet as Hugging Face writes it: a column of images or of lists, and a column of labels."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from core.errors import InputError
+from streams.datasets import images
+from streams.datasets.arrays import Split
+from streams.datasets.damage import reading
+
+_LABELS = ("label", "labels", "fine_label", "target", "class", "y")
+_INPUTS = ("image", "img", "pixel_values", "features", "embedding", "x")
+# Bookkeeping would leak the label of a table that is sorted by class.
+_NOT_FEATURES = ("id", "idx", "index", "coarse_label", "unnamed: 0")
+
+
+def read(train: Sequence[Path], test: Sequence[Path]) -> tuple[Split, Split | None]:
+    """Join each split's shards. The first shard decides which columns are read."""
+    import pyarrow.parquet
+
+    columns: list[str] = []
+    inputs, labels = [], []
+    for path in (*train, *test):
+        with reading(path, "Parquet", "Correct that and save the file again."):
+            with pyarrow.parquet.ParquetFile(path) as file:
+                columns = columns or _choose_columns(file.schema_arrow)
+                if missing := [name for name in columns if name not in file.schema_arrow.names]:
+                    raise ValueError(f"it lacks the column {missing[0]!r}, which {train[0]} has")
+                table = file.read(columns=columns)
+            labels.append(_labels(table, columns[0]))
+            inputs.append(_inputs(table, columns[1:], path))
+    count = sum(map(len, labels[: len(train)]))
+    if count == 0:
+        raise ValueError("it has no training rows")
+    all_inputs = _join([shard for shard in inputs if len(shard)])
+    all_labels = _join([shard for shard in labels if len(shard)])
+    return Split(all_inputs[:count], all_labels[:count]), Split(
+        all_inputs[count:], all_labels[count:]
+    )
+
+
+def _join(shards: Sequence[Any]) -> np.ndarray:
+    forms = {
+        "images" if isinstance(shard, list) else "strings" if shard.dtype.kind == "U"
+        else f"numbers of shape {shard.shape[1:]}"
+        for shard in shards
+    }  # fmt: skip
+    if len(forms) > 1:
+        raise ValueError(f"its files disagree: one column holds {' and '.join(sorted(forms))}")
+    if forms == {"images"}:
+        return images.decode([image for shard in shards for image in shard])
+    return np.concatenate(shards)
+
+
+def _choose_columns(schema: Any) -> list[str]:
+    """The column of labels, and then the columns of inputs."""
+    from pyarrow import types
+
+    def preferred(names: Sequence[str], preference: Sequence[str]) -> list[str]:
+        return [name for wanted in preference for name in names if name.lower() == wanted]
+
+    labels = preferred(schema.names, _LABELS) or _class_labels(schema)
+    if not labels:
+        raise ValueError(f"none of its columns ({', '.join(schema.names)}) is called `label`")
+    index = (schema.pandas_metadata or {}).get("index_columns", [])
+    others = [
+        field
+        for field in schema
+        if field.name not in (labels[0], *index) and field.name.lower() not in _NOT_FEATURES
+    ]
+    whole = [field.name for field in others if _is_image(field.type) or _is_list(field.type)]
+    if chosen := preferred(whole, _INPUTS)[:1] or whole:
+        if len(chosen) > 1:
+            raise ValueError(
+                f"any of {', '.join(chosen)} could be the input; call one `image` or `features`"
+            )
+        return [labels[0], *chosen]
+    numeric = (types.is_integer, types.is_floating, types.is_boolean)
+    odd = [field.name for field in others if not any(test(field.type) for test in numeric)]
+    if odd or not others:
+        raise ValueError(
+            "it needs a column of images, a column of lists, or else only numbers beside its labels"
+            + (f", but {odd[0]!r} is none of those" if odd else "")
+        )
+    return [labels[0], *(field.name for field in others)]
+
+
+def _class_labels(schema: Any) -> list[str]:
+    """The columns that Hugging Face's metadata declares to be classes."""
+    metadata = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
+    features = metadata.get("info", {}).get("features", {})
+    return [
+        name
+        for name, feature in features.items()
+        if isinstance(feature, dict) and feature.get("_type") == "ClassLabel"
+    ]
+
+
+def _labels(table: Any, name: str) -> np.ndarray:
+    labels = _values(table[name], name)
+    if name in _class_labels(table.schema) and (labels == -1).any():
+        raise ValueError(
+            f"{(labels == -1).sum():,} of its rows are unlabelled (-1); drop those rows, "
+            "or give dataset= a labelled file alone"
+        )
+    return labels
+
+
+def _inputs(table: Any, names: Sequence[str], path: Path) -> np.ndarray | list[Any]:
+    column = table[names[0]]
+    if _is_image(column.type):
+        return [_image(cell, row, path) for row, cell in enumerate(column.to_pylist())]
+    if _is_list(column.type):
+        return _values(column, names[0])
+    return np.column_stack([_values(table[name], name) for name in names])
+
+
+def _image(cell: Any, row: int, path: Path) -> images.Encoded:
+    content = cell["bytes"] if isinstance(cell, dict) else cell
+    if content is None:
+        raise InputError(
+            f"Row {row} of {path} holds no image bytes. Drop empty rows, and embed the images "
+            "in the file instead of their paths."
+        )
+    return images.Encoded(content, f"row {row} of {path}")
+
+
+def _values(column: Any, name: str) -> np.ndarray:
+    """A column of scalars, or of lists nested to any depth, as one array."""
+    import pyarrow
+
+    values, shape = column.combine_chunks(), [len(column)]
+    while True:
+        if isinstance(values, pyarrow.ExtensionArray):
+            tensor, values = values.type, values.storage
+            if isinstance(tensor, pyarrow.FixedShapeTensorType):
+                return _values(pyarrow.chunked_array([values]), name).reshape(-1, *tensor.shape)
+        if values.null_count:
+            row = values.is_null().index(True).as_py() * shape[0] // len(values)
+            raise ValueError(f"column {name!r} has missing values (the first in row {row}, from 0)")
+        if not _is_list(values.type):
+            break
+        lengths = np.unique(values.value_lengths().to_numpy())
+        if len(lengths) > 1:
+            raise ValueError(
+                f"the lists in column {name!r} have from {lengths[0]} to {lengths[-1]} entries"
+            )
+        values, shape = values.flatten(), [*shape, lengths.max(initial=0)]
+    array = values.to_numpy(zero_copy_only=False)
+    if array.dtype == object and all(isinstance(value, str | bytes) for value in array):
+        array = np.array(array.tolist())
+    return array.reshape(shape)
+
+
+def _is_image(kind: Any) -> bool:
+    from pyarrow import types
+
+    if types.is_struct(kind):
+        return kind.get_field_index("bytes") >= 0
+    return types.is_binary(kind) or types.is_large_binary(kind)
+
+
+def _is_list(kind: Any) -> bool:
+    from pyarrow import types
+
+    kind = getattr(kind, "storage_type", kind)
+    return types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
