@@ -1,0 +1,27 @@
+"""Studies of a results table: which method is better, and how little it takes to find out.
+
+results = studies.load("runs/demo")
+report = studies.seeds.run(results)
+studies.run("all", results).write("runs/demo/report")
+"""
+
+from types import ModuleType
+
+from studies import folder, registry, schema
+from studies.errors import InputError
+from studies.registry import NAMES, run
+from studies.report.report import Report
+from studies.report.reports import Reports
+from studies.table.loading import load
+
+__all__ = ["NAMES", "InputError", "Report", "Reports", "folder", "load", "run", "schema"]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in NAMES:
+        return registry.module(name)
+    raise AttributeError(f"module 'studies' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *NAMES]

@@ -1,0 +1,114 @@
+"""The sheet that every figure is drawn on: a grid of panels with a legend below.
+
+Margins are set in inches. A layout engine would draw each figure several times over, which is most
+of a short report's time.
+"""
+
+import io
+import math
+import textwrap
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib.style
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from studies.wording import printable
+
+_STYLE: dict[Any, Any] = {
+    "font.size": 8,
+    "axes.titlesize": 8.5,
+    "axes.titley": 1.0,  # a fixed place saves measuring the ticks
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "grid.color": "#ececec",
+    "lines.linewidth": 1.3,
+    "lines.markersize": 3.5,
+    "legend.frameon": False,
+    "hatch.linewidth": 0.6,
+    "pdf.fonttype": 42,  # many venues refuse Type 3 fonts
+}
+CHARACTER = 0.072
+"""A generous width for one character, in inches."""
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    """Our style in place of the user's own, which is restored afterwards."""
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
+        yield
+
+
+class Canvas(Figure):
+    """A matplotlib figure that displays itself in a notebook without pyplot."""
+
+    def encoded(self, kind: str) -> bytes:
+        """The figure as a "png" or "pdf" file."""
+        file = io.BytesIO()
+        with styled():
+            undated = {"CreationDate": None} if kind == "pdf" else None
+            self.savefig(file, format=kind, dpi=170, metadata=undated)
+        return file.getvalue()
+
+    def _repr_png_(self) -> bytes:
+        return self.encoded("png")
+
+
+def label(text: str, most: int = 44) -> str:
+    """A user's name as matplotlib must get it to draw it literally, shortened in the middle."""
+    text = printable(text)
+    if len(text) > most:
+        text = f"{text[: most // 2]}…{text[-(most // 2) + 1 :]}"
+    return text.replace("$", r"\$")
+
+
+def panels(
+    count: int,
+    *,
+    columns: int = 3,
+    size: tuple[float, float] = (2.3, 1.7),
+    left: float = 0.8,
+    below: float = 0.5,
+    legend: Mapping[str, Artist] | None = None,
+) -> tuple[Canvas, list[Axes]]:
+    """`count` panels of `size` inches, each with `left` and `below` inches for its labels."""
+    columns = min(columns, count)
+    rows = math.ceil(count / columns)
+    legend = legend or {}
+    entry = 0.65 + CHARACTER * max((len(label(name)) for name in legend), default=0)
+    cell_width, cell_height = size[0] + left, size[1] + below + 0.3
+    width = max(columns * cell_width + 0.35, entry)
+    legend_rows = math.ceil(len(legend) / int(width / entry))
+    height = rows * cell_height + 0.19 * legend_rows + 0.1
+    canvas = Canvas(figsize=(width, height))
+    axes = []
+    for index in range(count):
+        row, column = divmod(index, columns)
+        x, y = column * cell_width + left, height - (row + 1) * cell_height + below
+        axes.append(canvas.add_axes((x / width, y / height, size[0] / width, size[1] / height)))
+    if legend:
+        across = math.ceil(len(legend) / legend_rows)
+        box = canvas.legend(legend.values(), ["-"] * len(legend), loc="lower center", ncols=across)
+        # Set afterwards, since a legend hides a label that starts with an underscore.
+        for text, name in zip(box.get_texts(), legend, strict=True):
+            text.set_text(label(name))
+    return canvas, axes
+
+
+def describe(axes: Axes, title: str = "", x: str = "", y: str = "") -> None:
+    axes.set_title(label(title, 40))
+    axes.set_xlabel(x)
+    axes.set_ylabel("\n".join(textwrap.wrap(y, 30)))
+
+
+def margin(names: Sequence[str]) -> float:
+    """The room that `names` need as tick labels."""
+    return 0.35 + CHARACTER * max(len(label(name)) for name in names)

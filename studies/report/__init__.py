@@ -1,0 +1,1 @@
+"""What studies return, and how it is shown: in a terminal, a notebook, a page and files."""

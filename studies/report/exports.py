@@ -1,0 +1,67 @@
+"""Tables as CSV, LaTeX and display text. A user's names stay text in each."""
+
+import math
+import re
+from collections.abc import Sequence
+
+import pandas as pd
+from pandas.api.types import is_numeric_dtype
+
+from studies.wording import printable
+
+_LATEX = {
+    **{mark: "\\" + mark for mark in "&%$#_{}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    # After a row's `\\`, these two would be read as its options.
+    "[": "{[}",
+    "*": "{*}",
+}
+
+
+def csv(table: pd.DataFrame) -> str:
+    """Unrounded. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    text = {name: table[name].map(_inert) for name in table if not is_numeric_dtype(table[name])}
+    return table.assign(**text).rename(columns=_inert).to_csv(index=False, lineterminator="\n")
+
+
+def _inert(cell: object) -> object:
+    if not isinstance(cell, str):
+        return cell
+    # Where the list separator is a semicolon, a spreadsheet starts a new cell after one.
+    return re.sub(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@])(?!-[\d.]+(e-?\d+)?$)", r"\1'", cell)
+
+
+def latex_text(text: str) -> str:
+    return "".join(_LATEX.get(character, character) for character in printable(text))
+
+
+def latex_table(header: Sequence[str], rows: Sequence[Sequence[str]], comment: str) -> str:
+    """A booktabs table of cells that are LaTeX already."""
+    head, *body = (" & ".join(cells) + r" \\" for cells in [header, *rows])
+    begin = rf"\begin{{tabular}}{{l{'c' * (len(header) - 1)}}}"
+    lines = [f"% {comment}", begin, r"\toprule", head, r"\midrule", *body, r"\bottomrule"]
+    return "\n".join([*lines, r"\end{tabular}", ""])
+
+
+def displayed(table: pd.DataFrame) -> list[list[str]]:
+    """The cells as a reader wants them: rounded, and empty where there is no value."""
+    exact = [str(name).startswith("hp.") or name in ("best_value", "rank") for name in table]
+    return [
+        [_shown(cell, whole) for cell, whole in zip(row, exact, strict=True)]
+        for row in table.itertuples(index=False)
+    ]
+
+
+def _shown(cell: object, exact: bool) -> str:
+    if not isinstance(cell, float):
+        return "" if cell is None or cell is pd.NA else printable(str(cell))
+    if math.isnan(cell):
+        return ""
+    if exact:
+        return f"{cell:g}"
+    return f"{cell:.1e}" if 1e-300 < abs(cell) < 5e-5 or abs(cell) >= 1e9 else f"{cell:.4f}"

@@ -1,0 +1,100 @@
+"""What one study returns."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import pandas as pd
+from rich.console import Group
+
+from studies.report import terminal
+from studies.table.grid import ALL
+
+if TYPE_CHECKING:
+    from studies.figures.canvas import Canvas
+
+
+@dataclass(frozen=True)
+class Plot:
+    """A figure that is not drawn until someone looks at it."""
+
+    caption: str
+    draw: "Callable[[], Canvas]"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Report:
+    """A study's answer, with the tables and figures behind it. Displays itself in a notebook."""
+
+    name: str
+    question: str
+    findings: Mapping[str, str]
+    """The answer for each setting."""
+    summary: pd.DataFrame
+    """A table small enough for a terminal."""
+    tables: Mapping[str, pd.DataFrame]
+    plots: Mapping[str, Plot]
+    notes: tuple[str, ...]
+    """What the audit found, and what this study had to leave out."""
+    latex: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def answer(self) -> str:
+        return "\n".join(f"{settings}: {finding}" for settings, finding in self.paragraphs)
+
+    @property
+    def paragraphs(self) -> list[tuple[str, str]]:
+        """Each distinct finding once, after the settings that it holds for."""
+        settings: dict[str, list[str]] = {}
+        for setting, finding in self.findings.items():
+            settings.setdefault(finding, []).append(setting)
+        return [(", ".join(names), finding) for finding, names in settings.items()]
+
+    @cached_property
+    def figures(self) -> "Mapping[str, Canvas]":
+        """Matplotlib figures by name."""
+        return _Figures(self.plots)
+
+    def __repr__(self) -> str:
+        return "\n".join([self.question, self.answer, *(f"Warning: {n}" for n in self.notes)])
+
+    def __rich__(self) -> Group:
+        return Group(*terminal.warnings(self.notes), terminal.study(self))
+
+    def _repr_html_(self) -> str:
+        from studies.report import page  # it draws, and matplotlib is slow to import
+
+        return page.fragment([self], self.notes, {})
+
+
+class _Figures(Mapping[str, "Canvas"]):
+    def __init__(self, plots: Mapping[str, Plot]) -> None:
+        self._plots = plots
+        self._drawn: dict[str, Canvas] = {}
+
+    def __getitem__(self, name: str) -> "Canvas":
+        from studies.figures.canvas import styled
+
+        if name not in self._drawn:
+            with styled():
+                self._drawn[name] = self._plots[name].draw()
+        return self._drawn[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._plots)
+
+    def __len__(self) -> int:
+        return len(self._plots)
+
+    def __repr__(self) -> str:
+        return f"Figures({', '.join(self)})"
+
+
+def stacked(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    """One table from many, sorted by setting and method, with the mean over methods first."""
+    table = pd.concat(frames, ignore_index=True)
+    keys = [name for name in ("setting", "method") if name in table]
+    return table.sort_values(
+        keys, key=lambda names: names.mask(names == ALL, ""), kind="stable", ignore_index=True
+    )

@@ -1,0 +1,1 @@
+"""The statistics that studies share: draws of seeds, selection, rankings and intervals."""

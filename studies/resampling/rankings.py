@@ -1,0 +1,58 @@
+"""How far rankings agree, and whether seeds agree on any ranking at all."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy import special
+
+NOISE_LEVEL = 0.01
+"""How often, at most, a study finds an answer in a table of pure noise."""
+
+
+def ranks(scores: Float[np.ndarray, "*batch item"]) -> Float[np.ndarray, "*batch item"]:
+    """1 for the highest score. Ties share their mean rank."""
+    return (_count_below(-scores) + scores.shape[-1] - _count_below(scores) + 1) / 2
+
+
+def kendall_tau(
+    first: Float[np.ndarray, "*batch item"], second: Float[np.ndarray, "*batch item"]
+) -> Float[np.ndarray, "*batch"]:
+    """Kendall's tau-b along the last axis; 0 where one side ties everything.
+
+    SciPy takes one pair of rankings at a time, and a study compares millions.
+    """
+    below = [_count_below(first), _count_below(second)]
+    # An item makes an untied pair with each item below it.
+    untied = np.sqrt(below[0].sum(axis=-1, dtype=float) * below[1].sum(axis=-1, dtype=float))
+    x, y = (np.moveaxis(side, -1, 0).copy() for side in np.broadcast_arrays(*below))
+    balance = np.zeros_like(x)
+    for gap in range(1, len(x)):
+        balance[gap:] += np.sign(x[gap:] - x[:-gap]) * np.sign(y[gap:] - y[:-gap])
+    return balance.sum(axis=0) / np.maximum(untied, 1)
+
+
+def friedman(blocks: Iterable[Float[np.ndarray, "item seed"]]) -> float:
+    """The p-value of "no item of any block is better than another", by Friedman's test."""
+    statistic, freedom = 0.0, 0
+    for scores in blocks:
+        centred = ranks(scores.T.round(12)) - (len(scores) + 1) / 2
+        if spread := np.square(centred).sum():
+            statistic += (len(scores) - 1) * np.square(centred.sum(axis=0)).sum() / spread
+            freedom += len(scores) - 1
+    return float(special.chdtrc(freedom, statistic)) if freedom else 1.0
+
+
+def beyond_noise(blocks: Iterable[Float[np.ndarray, "item seed"]], settings: int) -> bool:
+    """Whether the seeds agree on an order more than noise would, in one of several settings."""
+    return friedman(blocks) < NOISE_LEVEL / settings
+
+
+def _count_below(scores: Float[np.ndarray, "*batch item"]) -> Int[np.ndarray, "*batch item"]:
+    items = scores.shape[-1]
+    order = np.argsort(scores, axis=-1)
+    rises = np.diff(np.take_along_axis(scores, order, -1), prepend=-np.inf) > 0
+    places = np.arange(items, dtype=np.min_scalar_type(-items - 1))  # narrow types compare faster
+    below = np.empty(scores.shape, places.dtype)
+    np.put_along_axis(below, order, np.maximum.accumulate(places * rises, axis=-1), -1)
+    return below

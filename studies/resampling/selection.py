@@ -1,0 +1,101 @@
+"""Choosing a config on some seeds and scoring it on others, written once for all studies."""
+
+import numbers
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from studies.errors import InputError
+
+Weights = Float[np.ndarray, "*table draw seed"]
+"""How often each seed counts in each draw."""
+
+
+class Draws:
+    """The seeded randomness of one study in one setting."""
+
+    def __init__(self, count: int, seed: int) -> None:
+        for name, value, least in (("draws", count, 1), ("seed", seed, 0)):
+            if not isinstance(value, numbers.Integral) or value < least:
+                raise InputError(f"{name} is {value!r}. Give a whole number of at least {least}.")
+        self.count = count
+        self.random = np.random.default_rng(seed)
+
+    def places(self, seeds: int) -> Int[np.ndarray, "draw seed"]:
+        """Each seed's place in a random order. A partition is a range of places."""
+        return self.random.permuted(np.tile(np.arange(seeds), (self.count, 1)), axis=1)
+
+    def halves(self, seeds: int) -> tuple[Weights, Weights]:
+        """The seeds that select, which get the larger half, and those that are held out."""
+        selecting = self.places(seeds) < larger_half(seeds)
+        return selecting.astype(float), (~selecting).astype(float)
+
+    def with_replacement(self, seeds: int) -> Weights:
+        return self.random.multinomial(seeds, np.full(seeds, 1 / seeds), self.count).astype(float)
+
+    def shuffled(
+        self, scores: Float[np.ndarray, "config seed *task"], tables: int
+    ) -> Float[np.ndarray, "table config seed *task"]:
+        """Tables in which no config is better: within each seed, the trials change configs."""
+        configs, seeds = scores.shape[:2]
+        rows = np.broadcast_to(np.arange(configs)[:, None], (tables, configs, seeds))
+        return scores[self.random.permuted(rows, axis=1), np.arange(seeds)]
+
+    def best(self, scores: Float[np.ndarray, "*batch config"]) -> Int[np.ndarray, "*batch"]:
+        """The index of the highest score. A tie is broken by a draw."""
+        leading = scores == scores.max(axis=-1, keepdims=True)
+        if np.count_nonzero(leading) == leading[..., 0].size:
+            return leading.argmax(axis=-1)
+        return np.where(leading, self.random.random(scores.shape, np.float32), -1).argmax(axis=-1)
+
+    def order(self, scores: Float[np.ndarray, "*batch item"]) -> Int[np.ndarray, "*batch item"]:
+        """The indices from the highest score to the lowest. Ties are broken by a draw."""
+        order = np.argsort(-scores, axis=-1)
+        tied = (np.diff(np.take_along_axis(scores, order, -1)) == 0).any(axis=-1)
+        order[tied] = np.lexsort([self.random.random(scores[tied].shape), -scores[tied]])
+        return order
+
+    def select(
+        self,
+        methods: dict[str, slice],
+        on: Float[np.ndarray, "*batch config"],
+    ) -> Int[np.ndarray, "*batch method"]:
+        """Each method's best config by the scores `on`, as an index into all configs."""
+        return np.stack([span.start + self.best(on[..., span]) for span in methods.values()], -1)
+
+    def select_and_score(
+        self,
+        methods: dict[str, slice],
+        on: Float[np.ndarray, "*batch config"],
+        report: Float[np.ndarray, "*batch config"],
+    ) -> Float[np.ndarray, "*batch method"]:
+        """The `report` score of each method's best config by the scores `on`."""
+        return np.take_along_axis(report, self.select(methods, on), axis=-1)
+
+    def select_on_other_seeds(
+        self, methods: dict[str, slice], scores: Float[np.ndarray, "config seed"]
+    ) -> Int[np.ndarray, "seed method"]:
+        """For each seed, the config that all the other seeds choose."""
+        return self.select(methods, mean_over(scores, 1 - np.eye(scores.shape[1])))
+
+
+def larger_half(count: int) -> int:
+    return (count + 1) // 2
+
+
+def mean_over(
+    scores: Float[np.ndarray, "*table config seed"], weights: Weights
+) -> Float[np.ndarray, "*table draw config"]:
+    """Each config's score on each draw's seeds."""
+    return settled(weights / weights.sum(axis=-1, keepdims=True) @ scores.swapaxes(-1, -2))
+
+
+def settled(means: Float[np.ndarray, "*shape"]) -> Float[np.ndarray, "*shape"]:
+    """Rounds away the order of summation, so that equal means tie exactly."""
+    return means.round(12)
+
+
+def at(
+    scores: Float[np.ndarray, "*batch config"], index: Int[np.ndarray, "*batch"]
+) -> Float[np.ndarray, "*batch"]:
+    return np.take_along_axis(scores, index[..., None], axis=-1)[..., 0]

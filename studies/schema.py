@@ -1,0 +1,32 @@
+"""The results table: one row per trial and task."""
+
+from collections.abc import Iterable
+
+__all__ = ["ACCURACIES", "COLUMNS", "HP", "LOSSES", "METRICS", "SCORE_RULES", "TRIAL"]
+
+TRIAL = ("setting", "method", "config", "seed")
+ACCURACIES = ("train_accuracy", "validation_accuracy", "test_accuracy", "online_accuracy")
+LOSSES = ("train_loss", "validation_loss", "test_loss", "online_loss")
+
+COLUMNS = (*TRIAL, "task", *ACCURACIES, *LOSSES, "diverged", "score_rule", "steps", "parameters")
+"""The fixed columns, in order. One `hp.NAME` per hyperparameter follows them, then diagnostics."""
+
+HP = "hp."
+SCORE_RULES = ("mean", "final")
+
+METRICS = ("test_accuracy", "online_accuracy")
+"""Configs are selected on the first of these that a setting has measured."""
+
+MAX_ROWS = 20_000_000
+
+
+def hyperparameters(columns: Iterable[str]) -> list[str]:
+    """The `hp.NAME` columns, sorted."""
+    return sorted(name for name in columns if name.startswith(HP))
+
+
+def ordered(columns: Iterable[str]) -> list[str]:
+    """The fixed columns, then the hyperparameters among `columns`, then the others."""
+    others = [name for name in columns if name not in COLUMNS]
+    diagnostics = [name for name in others if not name.startswith(HP)]
+    return [*COLUMNS, *hyperparameters(others), *diagnostics]

@@ -1,0 +1,188 @@
+"""How many seeds does it take to choose a config? Sections 4.4 and D.1 of the paper.
+
+Configs are ranked on n seeds, and that ranking is held against a truth. The paper's truth is the
+ranking on all seeds, which contains the n and so flatters them. The answer rests on a truth from
+held-out seeds instead.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+
+from studies.figures import lines
+from studies.report.report import Plot, Report, stacked
+from studies.resampling.intervals import Columns, probability, spread
+from studies.resampling.rankings import beyond_noise, kendall_tau
+from studies.resampling.selection import Draws, at, larger_half, settled
+from studies.table.grid import ALL, Grid
+from studies.table.sweep import Results, Sweep, shortfall
+from studies.wording import count, spoken
+
+__all__ = ["run"]
+
+_TOP = 3
+_ENOUGH = 0.95
+_SHUFFLES = 200
+
+Outcomes = dict[str, Float[np.ndarray, "draw n"]]
+
+
+def run(results: Results, *, draws: int = 1000, seed: int = 0) -> Report:
+    """Tables `selection` and `methods` follow the paper; `held_out` and `held_out_methods` don't."""
+    sweep = Sweep.of(results)
+    grids, notes = sweep.grids_for("seeds", partial(shortfall, seeds=2, configs=2))
+    tables = {}
+    for configs, methods, held_out in (
+        ("selection", "methods", False),
+        ("held_out", "held_out_methods", True),
+    ):
+        pairs = [_tables(grid, Draws(draws, seed), held_out) for grid in grids]
+        tables[configs], tables[methods] = map(stacked, zip(*pairs, strict=True))
+    overall = tables["held_out"][tables["held_out"]["method"] == ALL]
+    return Report(
+        name="seeds",
+        question="How many seeds does it take to choose a config?",
+        findings={grid.setting: _finding(grid, overall, len(grids)) for grid in grids},
+        summary=overall[["setting", "seeds", "p_best", "p_chosen_in_top3", "regret"]],
+        tables=tables,
+        plots=_plots(sweep, tables),
+        notes=notes,
+    )
+
+
+def _tables(grid: Grid, draws: Draws, held_out: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The agreement of config rankings, per method, and that of method rankings."""
+    scores = grid.scores()
+    order = draws.places(grid.seeds)
+    real, ranking = _outcomes(grid, scores.T[order], draws, held_out)
+    shuffled = draws.shuffled(scores, min(_SHUFFLES, draws.count)).swapaxes(1, 2)
+    shuffled = np.take_along_axis(shuffled, order[: len(shuffled), :, None], axis=1)
+    chance, chance_ranking = _outcomes(grid, shuffled, draws, held_out)
+    keys = {"setting": grid.setting}
+    configs = pd.concat(
+        pd.DataFrame({**keys, "method": method, **_columns(real[method], chance[method])})
+        for method in real
+    )
+    return configs, pd.DataFrame({**keys, **_columns(ranking, chance_ranking)})
+
+
+def _outcomes(
+    grid: Grid, scores: Float[np.ndarray, "draw seed config"], draws: Draws, held_out: bool
+) -> tuple[dict[str, Outcomes], Outcomes]:
+    """What selecting on each draw's first n seeds gives, for each method and across methods."""
+    most = larger_half(grid.seeds) if held_out else grid.seeds
+    by_method, seen_best, true_best = {}, [], []
+    for method, span in grid.methods.items():
+        totals = scores[:, :most, span].cumsum(axis=1)
+        seen = settled(totals / np.arange(1, most + 1)[:, None])
+        truth = settled(scores[:, most:, span].mean(axis=1))[:, None] if held_out else seen[:, -1:]
+        by_method[method] = dict(_agreement(seen, truth, draws))
+        seen_best.append(seen.max(axis=-1))
+        true_best.append(truth.max(axis=-1))
+    # A method with one config has nothing to choose, and would only raise the mean.
+    tuned = [by_method[method] for method, configs in grid.budgets.items() if configs > 1]
+    by_method[ALL] = {name: np.mean([each[name] for each in tuned], axis=0) for name in tuned[0]}
+    seen, truth = np.stack(seen_best, axis=-1), np.stack(true_best, axis=-1)
+    same = (draws.order(seen) == draws.order(truth)).all(axis=-1)
+    return by_method, {"p_exact": same, "kendall_tau": kendall_tau(seen, truth)}
+
+
+def _agreement(
+    seen: Float[np.ndarray, "draw n config"],
+    truth: Float[np.ndarray, "draw 1 config"],
+    draws: Draws,
+) -> Iterator[tuple[str, Float[np.ndarray, "draw n"]]]:
+    order, true_order = draws.order(seen), draws.order(truth)
+    chosen, best = order[..., :1], true_order[..., :1]
+    yield "p_best", (chosen == best).any(axis=-1)
+    yield "p_chosen_in_top3", (chosen == true_order[..., :_TOP]).any(axis=-1)
+    yield "p_best_in_top3", (best == order[..., :_TOP]).any(axis=-1)
+    yield "p_exact", (order == true_order).all(axis=-1)
+    yield "kendall_tau", kendall_tau(seen, truth)
+    score = at(truth, chosen[..., 0])
+    yield "score", score
+    yield "regret", truth.max(axis=-1) - score
+
+
+def _columns(real: Outcomes, shuffled: Outcomes) -> Columns:
+    """The values first, then their bounds and what shuffled scores give."""
+    details: Columns = {}
+    for name, values in real.items():
+        details |= probability(name, values) if name.startswith("p_") else spread(name, values)
+        if name not in ("score", "regret"):
+            details[f"{name}_shuffled"] = shuffled[name].mean(axis=0)
+    seeds = np.arange(1, len(details["p_exact"]) + 1)
+    return {"seeds": seeds, **{name: details[name] for name in real}, **details}
+
+
+def _finding(grid: Grid, overall: pd.DataFrame, settings: int) -> str:
+    scores = grid.scores()
+    if not beyond_noise((scores[span] for span in grid.methods.values()), settings):
+        return (
+            f"The data cannot tell: these {grid.seeds} seeds do not agree on an order of the "
+            "configs beyond what noise would give. Add seeds, or search a wider range."
+        )
+    budgets = [configs for configs in grid.budgets.values() if configs > 1]
+    # Among a handful of configs, nearly any choice is in the top 3.
+    top = _TOP if np.median(budgets) >= 2 * _TOP else 1
+    column, goal = (
+        ("p_best", "the best config") if top == 1 else ("p_chosen_in_top3", "a top-3 config")
+    )
+    rows = overall[overall["setting"] == grid.setting]
+    enough = rows[rows[column] >= _ENOUGH]
+    row = enough.iloc[0] if len(enough) else rows.iloc[-1]
+    chance = np.mean([min(1, top / configs) for configs in budgets])
+    finding = (
+        f"{count(row['seeds'], 'seed')} {'chooses' if row['seeds'] == 1 else 'choose'} {goal} "
+        f"{row[column]:.0%} of the time, judged on held-out seeds (chance: {chance:.0%}). The "
+        f"choice falls {row['regret']:.4f} short of their best in {spoken(grid.metric)}."
+    )
+    if len(enough):
+        return finding
+    return f"{finding} To see what reaches {_ENOUGH:.0%}, run more than {grid.seeds} seeds."
+
+
+def _plots(sweep: Sweep, tables: dict[str, pd.DataFrame]) -> dict[str, Plot]:
+    choice = {
+        "p_best": "P(best config is chosen)",
+        "p_chosen_in_top3": "P(chosen is in true top 3)",
+        "p_best_in_top3": "P(best is in chosen top 3)",
+    }
+    honest = {**dict(list(choice.items())[:2]), "regret": "Regret in accuracy"}
+    score = {"score": "True accuracy of the choice"}
+    methods = {"p_exact": "P(method ranking is exact)", "kendall_tau": "Kendall's τ of methods"}
+    configs = {"p_exact": "P(config ranking is exact)", "kendall_tau": "Kendall's τ of configs"}
+    selection = tables["selection"]
+    overall = selection.loc[
+        selection["method"] == ALL, ["setting", "seeds", "score", "score_low", "score_high"]
+    ]
+    rankings = tables["methods"].merge(overall)
+    bands = "Bands: resampling error of probabilities, spread over splits otherwise."
+    return {
+        "held_out": Plot(
+            "Choosing on n seeds, judged on the held-out half of the seeds; the mean over methods. "
+            f"The answer comes from here. {bands}",
+            partial(lines.by_setting, sweep, tables["held_out"], "seeds", honest),
+        ),
+        "selection": Plot(
+            "The paper's Figure 5: choosing on n seeds, judged on all seeds. That truth contains "
+            "the n seeds, so even shuffled scores rise to 1. Bands: resampling error.",
+            partial(lines.by_setting, sweep, selection, "seeds", choice),
+        ),
+        "rankings": Plot(
+            f"The paper's Figure 9: the ranking of methods on n seeds against that on all. {bands}",
+            partial(lines.by_setting, sweep, rankings, "seeds", methods | score),
+        ),
+        "selection_by_method": Plot(
+            "The paper's Figure 10: Figure 5 for each method. Bands: resampling error.",
+            partial(lines.by_method, sweep, selection, "seeds", choice),
+        ),
+        "rankings_by_method": Plot(
+            "The paper's Figure 11: each method's ranking of configs on n seeds against that on "
+            f"all. {bands}",
+            partial(lines.by_method, sweep, selection, "seeds", configs | score),
+        ),
+    }

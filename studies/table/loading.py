@@ -1,0 +1,143 @@
+"""`load`: the one way in for results, from this project or from anywhere else."""
+
+import os
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from etils import epath
+
+from studies import folder, schema
+from studies.errors import InputError
+from studies.table import audit, cells
+from studies.table.files import check_rows, read_file
+from studies.table.headers import Headers, says_percent
+from studies.table.reading import Reading
+from studies.wording import listing
+
+Source = str | os.PathLike[str] | pd.DataFrame
+
+_DEFAULTS = {"setting": "results", "task": 0, "score_rule": "mean"}
+
+
+def load(source: Source, columns: Mapping[str, str] | None = None) -> pd.DataFrame:
+    """Reads and audits results, and returns them in the columns of `studies.schema`.
+
+    `source` is a sweep folder, a file (delimited text, Parquet or xlsx; gzipped or not) or a
+    DataFrame. `columns` maps its column names to ours. What the reader had to decide is listed in
+    the table's `attrs["notes"]`, and repeated in every report. A sweep folder's manifest is in
+    `attrs["manifest"]`.
+    """
+    headers = Headers(columns)
+    if isinstance(source, pd.DataFrame):
+        reading = Reading("The DataFrame", notes=list(source.attrs.get("notes", [])))
+        manifest = source.attrs.get("manifest")
+        indexed = [name for name in source.index.names if name and name not in source.columns]
+        frames = [(source.reset_index(indexed) if indexed else source).reset_index(drop=True)]
+    elif isinstance(source, str | os.PathLike):
+        path = epath.Path(os.path.expanduser(source))
+        reading, manifest = Reading(os.fspath(source)), None
+        if not path.exists():
+            raise InputError(f"{path} does not exist. Give a sweep folder or a results file.")
+        if path.is_dir():
+            manifest, frames = folder.read_manifest(path), [folder.read_results(path)]
+        else:
+            frames = read_file(path, headers, reading)
+    else:
+        raise InputError(
+            f"Cannot load results from a {type(source).__name__}. Give a sweep folder, a file or "
+            "a pandas DataFrame."
+        )
+    check_rows(sum(map(len, frames)), reading)
+    table = _audited(_joined(frames, headers, reading), reading)
+    table.attrs = {"notes": list(dict.fromkeys(reading.notes))}
+    if manifest is not None:
+        table.attrs["manifest"] = manifest
+    return table
+
+
+def _joined(frames: list[pd.DataFrame], headers: Headers, reading: Reading) -> pd.DataFrame:
+    """The frames as one, under our names and with our types."""
+    headers.check(
+        list(dict.fromkeys(str(name) for part in frames for name in part.columns)), reading
+    )
+    parts = [_named(frame, headers, reading) for frame in frames]
+    parts = [part for part in parts if len(part)]
+    if not parts:
+        reading.refuse("it holds no results yet. Train some trials, or give another table.")
+    table = parts[0] if len(parts) == 1 else pd.concat(parts)
+    for name in (name for name in _KEYS if name in table):
+        problem = "The tables pasted into this file must all have that column, or none of them."
+        reading.refuse_cells(table[name], table[name].isna(), problem)
+    if "diverged" in table:
+        table["diverged"] = table["diverged"].eq(True)
+    return table
+
+
+_KEYS = (*schema.TRIAL, "task", "score_rule")
+
+
+def _named(frame: pd.DataFrame, headers: Headers, reading: Reading) -> pd.DataFrame:
+    theirs = [str(name) for name in frame.columns]
+    ours = headers.rename(theirs, reading)
+    percent = {name for name, header in zip(ours, theirs, strict=True) if says_percent(header)}
+    # A column without a name is the index that pandas or R wrote.
+    named = [bool(name) and not name.startswith(("Unnamed: ", "__index_level_")) for name in ours]
+    frame = frame.set_axis(ours, axis="columns").loc[:, named]
+    frame.attrs = {}
+    if "method" not in frame:
+        return frame
+    return cells.typed(_without_remarks(frame, reading), percent, reading)
+
+
+def _without_remarks(frame: pd.DataFrame, reading: Reading) -> pd.DataFrame:
+    """Drops the rows with at most one cell filled: blank ones, titles and footnotes."""
+    seeds = frame["seed"]
+    if pd.api.types.is_integer_dtype(seeds) and not seeds.hasnans:
+        return frame
+    suspects = frame[_blank(seeds) | _blank(frame["method"])]
+    filled = sum(~_blank(suspects[name]) for name in suspects).astype(int)
+    if len(remarks := filled.index[filled == 1]):
+        reading.notes.append(
+            f"Skipped what is no row of the table: {reading.unit} {listing(remarks)}."
+        )
+    return frame.drop(index=filled.index[filled <= 1]) if (filled <= 1).any() else frame
+
+
+def _blank(column: pd.Series) -> pd.Series:
+    return column.isna() | (column.astype(str).str.strip() == "")
+
+
+def _audited(table: pd.DataFrame, reading: Reading) -> pd.DataFrame:
+    flagged = "diverged" in table
+    table = table.assign(**{name: value for name, value in _DEFAULTS.items() if name not in table})
+    if table["seed"].dtype != np.int64:
+        table["seed"] = table["seed"].astype(str)
+    if "config" not in table:
+        table["config"] = _config_labels(table)
+    cells.scale_percentages(table, reading)
+    table = table.reindex(columns=schema.ordered(table.columns))
+    if not flagged:
+        table["diverged"] = False
+    audit.check_spelling(table, reading)
+    table = audit.drop_repeats(table, reading)
+    audit.check_constants(table, reading)
+    audit.score_divergence(table, flagged, reading)
+    table["task"] -= table["task"].groupby(table["setting"]).transform("min")
+    return table.reset_index(drop=True)
+
+
+def _config_labels(table: pd.DataFrame) -> pd.Series:
+    names = schema.hyperparameters(table.columns)
+    config = table.groupby(names, dropna=False, sort=False).ngroup()
+
+    def label(values: tuple[object, ...]) -> str:
+        return " ".join(
+            f"{name.removeprefix(schema.HP)}={str(value).removesuffix('.0')}"
+            for name, value in zip(names, values, strict=True)
+            if not pd.isna(value)
+        )
+
+    distinct = table.loc[~config.duplicated(), names]
+    labels = [label(values) or "default" for values in distinct.itertuples(index=False)]
+    return config.map(dict(zip(config[distinct.index], labels, strict=True)))

@@ -1,0 +1,110 @@
+"""An audited table with its grids: built once, and shared by all the studies of a report."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import pandas as pd
+
+from studies import schema
+from studies.errors import CannotAnswerError
+from studies.table.grid import Grid
+from studies.table.loading import Source, load
+from studies.wording import count, listing
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    table: pd.DataFrame
+    grids: tuple[Grid, ...]
+    notes: tuple[str, ...]
+    """What the audit found, and how it was handled."""
+    manifest: dict[str, object]
+
+    @staticmethod
+    def of(results: "Results", manifest: dict[str, object] | None = None) -> "Sweep":
+        if isinstance(results, Sweep):
+            return results
+        table = load(results)
+        notes, manifest = table.attrs["notes"], manifest or table.attrs.get("manifest", {})
+        table.attrs = {}  # pandas would copy them at every operation
+        notes = [*notes, *_unfinished(table, manifest)]
+        grids, settings = [], {}
+        columns = [*schema.TRIAL, "task", *schema.METRICS, "diverged", "score_rule"]
+        for setting, rows in table[columns].groupby("setting"):
+            found: list[str] = []
+            if grid := Grid.of(table, rows, found):
+                grids.append(grid)
+            for note in found:
+                settings.setdefault(note, []).append(setting)
+        notes += [f"{listing(names)}: {note}" for note, names in settings.items()]
+        return Sweep(table, tuple(grids), tuple(notes), manifest)
+
+    @property
+    def methods(self) -> list[str]:
+        return sorted({method for grid in self.grids for method in grid.methods})
+
+    def grids_for(
+        self, study: str, lacks: Callable[[Grid], str | None]
+    ) -> tuple[list[Grid], tuple[str, ...]]:
+        """The grids that `study` can use, and the notes for its report.
+
+        `lacks` says what a grid is missing, if anything. If no grid is left, that is the error.
+        """
+        if not self.grids:
+            raise CannotAnswerError(
+                f"The {study} study needs complete trials with a test_accuracy or an "
+                f"online_accuracy, and this table has none. {' '.join(self.notes)}".strip()
+            )
+        unfit: dict[str | None, list[Grid]] = {}
+        for grid in self.grids:
+            unfit.setdefault(lacks(grid), []).append(grid)
+        grids = unfit.pop(None, [])
+        reasons = [
+            f"The {study} study cannot use {listing(grid.setting for grid in group)}: "
+            f"it needs {need}."
+            for need, group in unfit.items()
+        ]
+        if not grids:
+            raise CannotAnswerError(" ".join(reasons))
+        return grids, (*self.notes, *reasons)
+
+
+Results = Source | Sweep
+
+
+def shortfall(
+    grid: Grid, *, seeds: int = 1, configs: int = 1, methods: int = 1, tasks: int = 1
+) -> str | None:
+    """The first of these least counts that `grid` does not reach, in words."""
+    if grid.tasks < tasks:
+        return f"a `task` column with at least {tasks} tasks, and finds {grid.tasks}"
+    counts = {
+        "seed": (grid.seeds, seeds),
+        "config": (max(grid.budgets.values()), configs),
+        "method": (len(grid.methods), methods),
+    }
+    for noun, (found, least) in counts.items():
+        if found < least:
+            return f"at least {count(least, noun)}, and finds {found}"
+    return None
+
+
+def _unfinished(table: pd.DataFrame, manifest: dict[str, object]) -> list[str]:
+    planned = manifest.get("planned")
+    if not isinstance(planned, dict):
+        return []
+    trials = table[list(schema.TRIAL)].drop_duplicates()
+    done = trials.groupby(["setting", "method"]).size().to_dict()
+    short = [
+        f"{setting}/{method} has {done.get((setting, method), 0):,} of {wanted:,}"
+        for setting, methods in planned.items()
+        if isinstance(methods, dict)
+        for method, wanted in methods.items()
+        if isinstance(wanted, int) and done.get((setting, method), 0) < wanted
+    ]
+    if not short:
+        return []
+    return [
+        f"The sweep is unfinished, and planned trials are missing: {listing(short, most=24)}. "
+        "Run its command again to train the rest."
+    ]
