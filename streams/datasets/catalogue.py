@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from core.errors import InputError, unknown
-from streams.datasets import cifar, embedded, mnist, own
+from streams.datasets import cifar, embedded, mini_imagenet, mnist, own
 from streams.datasets.dataset import Dataset
 
 _EMBEDDED = {"sample": embedded.sample, "sums": embedded.sums}
@@ -14,6 +14,7 @@ _ON_DISK = {
     "mnist": mnist.MNIST.load,
     "fashion_mnist": mnist.FASHION_MNIST.load,
     "emnist": mnist.EMNIST.load,
+    "mini_imagenet": mini_imagenet.load,
 }
 NAMES = ("sample", *_ON_DISK, "sums")
 
