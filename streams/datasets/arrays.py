@@ -84,7 +84,7 @@ def _holds_bytes(images: np.ndarray) -> bool:
 def _floats(split: str, inputs: np.ndarray) -> np.ndarray:
     with np.errstate(over="ignore"):
         floats = np.ascontiguousarray(inputs, np.float32)
-    finite = np.isfinite(floats).reshape(len(floats), -1).all(axis=1)
+    finite = np.asarray(np.isfinite(floats).reshape(len(floats), -1).all(axis=1))
     _refuse(~finite, f"{split} examples hold values that are missing, NaN or infinite in float32")
     return floats
 

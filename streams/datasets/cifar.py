@@ -10,7 +10,8 @@ import numpy as np
 
 from streams.datasets.dataset import Dataset
 from streams.datasets.download import KERAS_MIRROR, Download
-from streams.datasets.published import Layout, Part, Publication
+from streams.datasets.layout import Layout
+from streams.datasets.published import Part, Publication
 
 _PIXELS = 3 * 32 * 32
 _TORONTO = ("https://www.cs.toronto.edu/~kriz/", "https://cave.cs.toronto.edu/kriz/")
@@ -28,7 +29,9 @@ class _Pickled:
     def tobytes(self) -> bytes:
         # Python 2's strings come back as text; protocol 5 passes the buffer first, others last.
         content = self.state[0] if isinstance(self.state[0], bytes | bytearray) else self.state[-1]
-        return content.encode("latin1") if isinstance(content, str) else content
+        if not isinstance(content, str | bytes | bytearray):
+            raise ValueError("its pixels are not bytes")
+        return content.encode("latin1") if isinstance(content, str) else bytes(content)
 
 
 class _ArraysOnly(pickle.Unpickler):

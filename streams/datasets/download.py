@@ -16,7 +16,8 @@ OFFLINE = "PLASTICITY_BENCH_OFFLINE"
 KERAS_MIRROR = "https://storage.googleapis.com/tensorflow/tf-keras-datasets/"
 
 _CONNECT_SECONDS = 4
-_PATIENCE_SECONDS = 30
+_SILENCE_SECONDS = 30
+_CRAWL_GRACE_SECONDS = 30
 _CRAWL_BYTES_PER_SECOND = 20_000
 
 
@@ -93,7 +94,7 @@ def _retrieve(url: str, target: Path, sha256: str, *, patient: bool) -> None:
     downloader: Any = pooch.HTTPDownloader(
         progressbar=bar,
         chunk_size=1 << 14,
-        timeout=(_CONNECT_SECONDS, _PATIENCE_SECONDS),
+        timeout=(_CONNECT_SECONDS, _SILENCE_SECONDS),
         headers={"Accept-Encoding": "identity"},
     )
     try:
@@ -146,7 +147,7 @@ class _Bar:
         self._received += count
         self._progress.update(self._task, completed=self._received, total=self.total or None)
         seconds = time.monotonic() - self._start
-        crawling = self._received < _CRAWL_BYTES_PER_SECOND * (seconds - _PATIENCE_SECONDS)
+        crawling = self._received < _CRAWL_BYTES_PER_SECOND * (seconds - _CRAWL_GRACE_SECONDS)
         if crawling and not self._patient:
             raise DownloadError("was too slow")
 

@@ -38,9 +38,10 @@ def visible_files(root: Path) -> list[Path]:
     return walk(root, frozenset())
 
 
-def split_named(word: str) -> str | None:
-    """`train`, `test` or `validation`, if `word` is a spelling of one."""
-    return _SPLITS.get(word.lower())
+def split_named(text: str) -> str | None:
+    """`train`, `test` or `validation`, by the last word of `text` that spells one."""
+    words = re.findall("[a-z]+", text.lower())
+    return next((_SPLITS[word] for word in reversed(words) if word in _SPLITS), None)
 
 
 def by_split(root: Path, files: Sequence[Path]) -> tuple[list[Path], list[Path]]:
@@ -50,12 +51,9 @@ def by_split(root: Path, files: Sequence[Path]) -> tuple[list[Path], list[Path]]
     """
     splits: dict[str | None, list[Path]] = {}
     for file in files:
-        words = re.findall("[a-zA-Z]+", str(file.relative_to(root)))
-        splits.setdefault(next(filter(None, map(split_named, reversed(words))), None), []).append(
-            file
-        )
+        splits.setdefault(split_named(str(file.relative_to(root))), []).append(file)
     if "train" not in splits and list(splits) != [None]:
-        raise ValueError(f"no file has `train` in its path, as {files[0].name} shows; name one so")
+        raise ValueError("none of its files has `train` in its name or its folder's")
     train = splits.get("train") or splits[None]
     if len(homes := sorted({file.parent for file in train})) > 1:
         raise ValueError(

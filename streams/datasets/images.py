@@ -1,4 +1,4 @@
-"""Finds and decodes images."""
+"""Decodes images."""
 
 import io
 from collections.abc import Sequence
@@ -10,25 +10,14 @@ from jaxtyping import Shaped
 
 from core.errors import InputError
 from streams.datasets.damage import reading
-from streams.datasets.folders import split_named
 
 if TYPE_CHECKING:
     from PIL import Image
 
-SUFFIXES = (
-    ".png",
-    ".jpg",
-    ".jpeg",
-    ".jfif",
-    ".bmp",
-    ".gif",
-    ".webp",
-    ".avif",
-    ".tif",
-    ".tiff",
-    ".ppm",
+SUFFIXES = frozenset({
+    ".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".webp", ".avif", ".tif", ".tiff", ".ppm",
     ".pgm",
-)
+})  # fmt: skip
 # Pillow would open more, but hands some formats, such as EPS, to an outside program.
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "WEBP", "AVIF", "TIFF", "PPM")
 
@@ -38,53 +27,6 @@ class Encoded(NamedTuple):
 
     content: bytes
     origin: str
-
-
-def find(root: Path, files: Sequence[Path]) -> tuple[dict[Path, str], dict[Path, str]]:
-    """The training and test images among `files`, each with its class.
-
-    They lie in `root/CLASS/` or `root/SPLIT/CLASS/`, at any depth. Validation images stand in for
-    missing test images.
-    """
-    paths = {
-        file: file.relative_to(root).parts for file in files if file.suffix.lower() in SUFFIXES
-    }
-    if not paths:
-        archives = [file for file in files if file.suffix == ".npz"]
-        hint = f" For the npz file, give dataset={archives[0]}." if archives else ""
-        raise InputError(
-            f"{root} holds no images and no Parquet files. "
-            f"Put each class's images into a folder of its own, as in {root / 'cat' / '1.png'}.{hint}"
-        )
-    named = {split_named(parts[0]) for parts in paths.values()}
-    # One folder called train may be the class of trains, unless it stands alone.
-    if named == {"train"} or ("train" in named and named & {"test", "validation"}):
-        test = "test" if "test" in named else "validation"
-        train, test = (
-            {path: parts[1:] for path, parts in paths.items() if split_named(parts[0]) == split}
-            for split in ("train", test)
-        )
-        return _classes(train), _classes(test)
-    if None not in named or any(_is_split_folder(parts) for parts in paths.values()):
-        raise InputError(
-            f"{root} is divided into splits, but not into train and test. Give the folders those names."
-        )
-    return _classes(paths), {}
-
-
-def _is_split_folder(parts: tuple[str, ...]) -> bool:
-    """Whether a path runs through SPLIT/CLASS/, whose split would be mistaken for a class."""
-    return any(map(split_named, parts[:-2]))
-
-
-def _classes(paths: dict[Path, tuple[str, ...]]) -> dict[Path, str]:
-    for path, parts in paths.items():
-        if len(parts) == 1:
-            raise InputError(
-                f"{path} is in no class's folder, so it has no label. "
-                "Move it, and any others beside it, into their classes' folders or out of the data set."
-            )
-    return {path: parts[0] for path, parts in paths.items()}
 
 
 def decode(sources: Sequence[Path | Encoded]) -> Shaped[np.ndarray, "n height width channels"]:

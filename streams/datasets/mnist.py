@@ -9,7 +9,8 @@ from jaxtyping import UInt8
 
 from streams.datasets.dataset import Dataset
 from streams.datasets.download import KERAS_MIRROR, Download
-from streams.datasets.published import Layout, Part, Publication
+from streams.datasets.layout import Layout
+from streams.datasets.published import Part, Publication
 
 _IDX_OF_BYTES = b"\x00\x00\x08"
 _FILES = tuple(

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from core.errors import InputError
-from streams.datasets import folders, images, parquet
+from streams.datasets import folders, image_folder, images, parquet
 from streams.datasets.arrays import Split, assemble
 from streams.datasets.damage import reading
 from streams.datasets.dataset import Dataset
@@ -28,9 +28,8 @@ def _read_folder(path: Path) -> tuple[Split, Split | None]:
     files = folders.visible_files(path)
     if tables := [file for file in files if file.suffix.lower() == ".parquet"]:
         return parquet.read(*folders.by_split(path, tables))
-    train, test = images.find(path, files)
-    decoded = images.decode([*train, *test])
-    inputs, labels = decoded, np.array([*train.values(), *test.values()])
+    train, test = image_folder.find(path, files)
+    inputs, labels = images.decode([*train, *test]), np.array([*train.values(), *test.values()])
     count = len(train)
     return Split(inputs[:count], labels[:count]), Split(inputs[count:], labels[count:])
 
@@ -61,8 +60,8 @@ def _read_npz(path: Path) -> tuple[Split, Split | None]:
         def array(key: str) -> np.ndarray:
             if key not in keys:
                 raise InputError(
-                    f"{path} has no array {key}, only {', '.join(keys)}. Save it with np.savez(path, "
-                    "x_train=..., y_train=..., x_test=..., y_test=...); the test pair is optional."
+                    f"{path} has no array {key}, only {', '.join(keys)}. Save it with the keys "
+                    "x_train and y_train, and optionally x_test and y_test."
                 )
             with archive.open(keys[key]) as file:
                 if b"'|O'" in file.read(128):

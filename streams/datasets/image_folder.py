@@ -1,0 +1,66 @@
+"""Reads each image's split and class from where it lies."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from core.errors import InputError
+from streams.datasets.folders import split_named
+from streams.datasets.images import SUFFIXES
+
+_LAYOUT = "Arrange the images as CLASS/IMAGE, or as train/CLASS/IMAGE and test/CLASS/IMAGE."
+
+# Each image, with the names of the folders that lead to it.
+Routes = dict[Path, tuple[str, ...]]
+
+
+def find(root: Path, files: Sequence[Path]) -> tuple[dict[Path, str], dict[Path, str]]:
+    """The training and test images among `files`, each with its class.
+
+    Validation images stand in for missing test images.
+    """
+    paths = [file for file in files if file.suffix.lower() in SUFFIXES]
+    if not paths:
+        archives = [file for file in files if file.suffix == ".npz"]
+        fix = f"For the npz file, give dataset={archives[0]}." if archives else _LAYOUT
+        raise InputError(f"{root} holds no images and no Parquet files. {fix}")
+    # An unpacked archive often wraps everything in one more folder.
+    top = os.path.commonpath({path.parent for path in paths})
+    routes = {path: path.parent.parts[len(Path(top).parts) :] for path in paths}
+    if not _is_divided(routes):
+        return _classes(routes), {}
+    splits = {name: split_named(name) for name in {route[0] for route in routes.values() if route}}
+    test = "test" if "test" in splits.values() else "validation"
+
+    def within(split: str) -> Routes:
+        names = [name for name in splits if splits[name] == split]
+        if len(names) != 1:
+            raise InputError(
+                f"Cannot tell the training and test folders of {top} among "
+                f"{', '.join(sorted(splits))}. {_LAYOUT}"
+            )
+        return {path: route[1:] for path, route in routes.items() if route[:1] == (names[0],)}
+
+    return _classes(within("train")), _classes(within(test))
+
+
+def _is_divided(routes: Routes) -> bool:
+    """Whether the top folders are splits. A `train` among other classes is a vehicle."""
+    distinct = {route for route in routes.values() if route}
+    nested = any(split_named(route[0]) for route in distinct if len(route) > 1)
+    return nested or (bool(distinct) and all(split_named(route[0]) for route in distinct))
+
+
+def _classes(routes: Routes) -> dict[Path, str]:
+    below: dict[str, set[tuple[str, ...]]] = {}
+    for path, route in routes.items():
+        if not route:
+            raise InputError(f"{path} is in no class's folder, or in the only one. {_LAYOUT}")
+        below.setdefault(route[0], set()).add(route[1:2])
+    first, *others = below.values()
+    if len(first) > 1 and others and all(other == first for other in others):
+        raise InputError(
+            f"The folders {', '.join(list(below)[:3])} each hold the same subfolders, so either "
+            f"level could be the classes. {_LAYOUT}"
+        )
+    return {path: route[0] for path, route in routes.items()}
