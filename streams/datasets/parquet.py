@@ -26,7 +26,7 @@ def read(train: Sequence[Path], test: Sequence[Path]) -> tuple[Split, Split | No
     inputs, labels = [], []
     for path in (*train, *test):
         with reading(path, "Parquet", "Correct that and save the file again."):
-            with pyarrow.parquet.ParquetFile(path) as file:
+            with pyarrow.parquet.ParquetFile(path, page_checksum_verification=True) as file:
                 columns = columns or _choose_columns(file.schema_arrow)
                 if missing := [name for name in columns if name not in file.schema_arrow.names]:
                     raise ValueError(f"it lacks the column {missing[0]!r}, which {train[0]} has")
@@ -36,19 +36,18 @@ def read(train: Sequence[Path], test: Sequence[Path]) -> tuple[Split, Split | No
     count = sum(map(len, labels[: len(train)]))
     if count == 0:
         raise ValueError("it has no training rows")
-    all_inputs = _join([shard for shard in inputs if len(shard)])
-    all_labels = _join([shard for shard in labels if len(shard)])
-    return Split(all_inputs[:count], all_labels[:count]), Split(
-        all_inputs[count:], all_labels[count:]
-    )
+    x, y = _join(inputs), _join(labels)
+    return Split(x[:count], y[:count]), Split(x[count:], y[count:])
 
 
 def _join(shards: Sequence[Any]) -> np.ndarray:
-    forms = {
-        "images" if isinstance(shard, list) else "strings" if shard.dtype.kind == "U"
-        else f"numbers of shape {shard.shape[1:]}"
-        for shard in shards
-    }  # fmt: skip
+    def form(shard: Any) -> str:
+        if isinstance(shard, list):
+            return "images"
+        return "strings" if shard.dtype.kind == "U" else f"numbers of shape {shard.shape[1:]}"
+
+    shards = [shard for shard in shards if len(shard)]
+    forms = set(map(form, shards))
     if len(forms) > 1:
         raise ValueError(f"its files disagree: one column holds {' and '.join(sorted(forms))}")
     if forms == {"images"}:

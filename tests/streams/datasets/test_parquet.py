@@ -116,3 +116,13 @@ def test_a_truncated_shard_is_named(saved, tmp_path, refusal):
     path = saved({"train.parquet": GOOD, "test.parquet": GOOD})
     (tmp_path / "test.parquet").write_bytes((tmp_path / "test.parquet").read_bytes()[:-20])
     assert "test.parquet as Parquet" in refusal(datasets.load, path)
+
+
+def test_page_checksums_are_verified_where_a_file_has_them(tmp_path, refusal):
+    path = tmp_path / "mine.parquet"
+    table = pa.table({"x": np.full(8, 1.5), "label": Y})
+    pq.write_table(
+        table, path, compression="none", write_page_checksum=True, write_statistics=False
+    )
+    path.write_bytes(path.read_bytes().replace(np.float64(1.5).tobytes(), np.float64(9).tobytes()))
+    assert "checksum" in refusal(datasets.load, str(path))
