@@ -1,0 +1,46 @@
+"""The engine: models, the method interface, the training step and its packing over devices."""
+
+from core.activations import Activation
+from core.data import View
+from core.errors import InputError
+from core.hyperparameters import LogUniform, option, searched
+from core.layers import Conv, Dense, max_pool
+from core.measures import StepMeasure
+from core.method import Feedback, Learner, Method, Step, when
+from core.model import Design, Forward, Model, parameters, weights
+from core.models import MLP, ResNet18
+from core.norms import BatchNorm, LayerNorm
+from core.reset import reset_units
+from core.rule import squared_norm
+from core.units import Hidden, map_units
+
+__all__ = [
+    "MLP",
+    "Activation",
+    "BatchNorm",
+    "Conv",
+    "Dense",
+    "Design",
+    "Feedback",
+    "Forward",
+    "Hidden",
+    "InputError",
+    "LayerNorm",
+    "Learner",
+    "LogUniform",
+    "Method",
+    "Model",
+    "ResNet18",
+    "Step",
+    "StepMeasure",
+    "View",
+    "map_units",
+    "max_pool",
+    "option",
+    "parameters",
+    "reset_units",
+    "searched",
+    "squared_norm",
+    "weights",
+    "when",
+]

@@ -1,0 +1,26 @@
+"""Nonlinearities, which may give more than one output per unit."""
+
+import dataclasses
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+
+@dataclasses.dataclass(frozen=True)
+class Activation:
+    """Elementwise functions whose results are concatenated along the channels."""
+
+    branches: tuple[Callable[[Array], Array], ...]
+
+    @property
+    def copies(self) -> int:
+        """How many outputs each unit has."""
+        return len(self.branches)
+
+    def __call__(self, z: Float[Array, "*batch units"]) -> Float[Array, "*batch outputs"]:
+        return jnp.concatenate([branch(z) for branch in self.branches], axis=-1)
+
+
+RELU = Activation((jax.nn.relu,))

@@ -1,0 +1,65 @@
+"""Data as the engine takes it: examples that stay on the device, and blocks that index them."""
+
+import abc
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from equinox.internal import unvmap_any
+from jaxtyping import Array, Float, Int, Shaped
+
+Inputs = Float[Array, "batch ..."]
+SPLITS = ("train", "validation", "test")
+
+
+class View(eqx.Module):
+    """How a task presents standardised inputs. Its leaves are arrays, so tasks share a program."""
+
+    @abc.abstractmethod
+    def __call__(self, inputs: Inputs) -> Inputs: ...
+
+
+class Reorder(View):
+    """Shows at each position of the flattened input the element that `order` names."""
+
+    order: Int[np.ndarray, " features"]
+
+    def __call__(self, inputs: Inputs) -> Inputs:
+        def reorder(inputs: Inputs) -> Inputs:
+            flat = inputs.reshape(len(inputs), -1)
+            return flat.at[:, self.order].get(mode="promise_in_bounds").reshape(inputs.shape)
+
+        # Shifts that leave the inputs alone share the program without paying for the gather.
+        moved = (self.order != jnp.arange(len(self.order), dtype=self.order.dtype)).any()
+        return jax.lax.cond(unvmap_any(moved), reorder, lambda inputs: inputs, inputs)
+
+
+class Examples(eqx.Module):
+    """Every input of a data set, flattened and in its stored type, and how to standardise it."""
+
+    inputs: Shaped[np.ndarray | Array, "examples features"]
+    centre: Float[np.ndarray | Array, " features"]
+    scale: Float[np.ndarray | Array, " features"]
+    shape: tuple[int, ...] = eqx.field(static=True)
+
+    def batch(self, indices: Int[Array, " batch"], view: View) -> Inputs:
+        """Some examples, standardised and as a task presents them."""
+        rows = jnp.asarray(self.inputs).at[indices].get(mode="promise_in_bounds")
+        standard = (rows.astype(self.centre.dtype) - self.centre[None]) * self.scale[None]
+        return view(standard.reshape(len(indices), *self.shape))
+
+
+class Batches(eqx.Module):
+    """Consecutive batches of one task and seed."""
+
+    view: View
+    indices: Int[np.ndarray, "steps batch"]
+    targets: Shaped[np.ndarray, "steps batch ..."]
+
+
+class Exam(eqx.Module):
+    """The examples that a task ends with. `splits` indexes `SPLITS`, and is -1 for padding."""
+
+    batches: Batches
+    splits: Int[np.ndarray, "steps batch"]

@@ -1,0 +1,48 @@
+"""Measures taken at every step, and their running means."""
+
+import abc
+from collections.abc import Iterable, Mapping
+from typing import ClassVar
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from core.method import Feedback, Learner, Step
+
+
+class StepMeasure(abc.ABC):
+    """Columns of the results table, each a mean over a task's steps. Instances are hashable."""
+
+    names: ClassVar[tuple[str, ...]]
+
+    @abc.abstractmethod
+    def __call__(
+        self, learner: Learner, step: Step, feedback: Feedback
+    ) -> Mapping[str, Float[Array, ""]]:
+        """Each of `names`. The learner is the one after the step."""
+
+
+class Tally(eqx.Module):
+    """Sums over a task's steps, compensated (Kahan) to survive 100,000 terms in float32."""
+
+    sums: dict[str, Float[Array, "..."]]
+    errors: dict[str, Float[Array, "..."]]
+
+    @classmethod
+    def empty(cls, names: Iterable[str]) -> "Tally":
+        """A tally of no steps."""
+        zeros = {name: jnp.zeros(()) for name in names}
+        return cls(zeros, dict(zeros))
+
+    def add(self, values: Mapping[str, Float[Array, ""]]) -> "Tally":
+        """The tally with one more step."""
+        terms = {name: values[name] - self.errors[name] for name in self.sums}
+        sums = {name: self.sums[name] + terms[name] for name in self.sums}
+        errors = {name: (sums[name] - self.sums[name]) - terms[name] for name in self.sums}
+        return Tally(sums, errors)
+
+    def means(self, steps: int) -> dict[str, Float[np.ndarray, "..."]]:
+        """The means over that many steps, on the host."""
+        return {name: np.asarray(total, np.float64) / steps for name, total in self.sums.items()}

@@ -1,0 +1,9 @@
+"""The built-in models."""
+
+from core.model import Model
+from core.models.mlp import MLP
+from core.models.resnet import ResNet18
+
+MODELS: dict[str, type[Model]] = {"mlp": MLP, "resnet18": ResNet18}
+
+__all__ = ["MLP", "MODELS", "ResNet18"]

@@ -1,0 +1,82 @@
+"""A config as a pytree: a method with its optimiser, and the step that they take together."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, ArrayLike, Float
+
+from core.hyperparameters import Value, declared
+from core.method import Feedback, Learner, Method, Step
+from core.model import Forward, Model, parameters, weights
+from core.optimizers import OPTIMIZERS, Optimizer
+
+
+class Rule(eqx.Module):
+    """How a trial learns. Numbers are leaves, so rules of one structure stack and vmap."""
+
+    method: Method
+    optimizer: Optimizer | None
+
+    @classmethod
+    def create(cls, method: type[Method], values: Mapping[str, Value]) -> "Rule":
+        """The rule of a config. Its `optimizer` names a shared one, unless the method has one."""
+
+        def pick(names: Mapping[str, Any]) -> dict[str, Any]:
+            return {name: values[name] for name in names if name in values}
+
+        own = method.create(pick(method.space()))
+        if method.defines("optimizer"):
+            return cls(own, None)
+        optimizer = OPTIMIZERS[str(values["optimizer"])]
+        return cls(own, optimizer(**pick(declared(optimizer))))
+
+    def transformation(self) -> optax.GradientTransformationExtraArgs:
+        """The method's own optimiser, or else the shared one."""
+        chosen = self.optimizer.transformation() if self.optimizer else self.method.optimizer()
+        if chosen is None:
+            raise TypeError(f"{type(self.method).__name__}.optimizer must return a transformation.")
+        return optax.with_extra_args_support(chosen)
+
+    def start(self, model: Model) -> Learner:
+        """A learner that has not yet taken a step."""
+        state = self.transformation().init(parameters(model))  # pyright: ignore[reportArgumentType]
+        return Learner(model, state, self.method.init(model), jnp.zeros((), jnp.int32))
+
+    def step(self, learner: Learner, step: Step) -> tuple[Learner, Feedback, dict[str, Array]]:
+        """One update. Also returns what the passes found, and the batch's mean scores."""
+        learner = self.method.before_step(learner, step)
+        trained: Any = parameters(learner.model)
+
+        def objective(trained: Model) -> tuple[Array, tuple[Forward, dict[str, Array]]]:
+            model = eqx.combine(trained, learner.model)
+            forward = model(step.inputs, training=True)
+            scores = jax.tree.map(jnp.mean, step.objective.scores(forward.outputs, step.targets))
+            return scores["loss"] + self._penalty(learner.replace(model=model)), (forward, scores)
+
+        gradients, (forward, scores) = jax.grad(objective, has_aux=True)(trained)
+        feedback = Feedback(learner.model, scores["loss"], forward.activations, gradients)
+        updates, optimizer_state = self.transformation().update(
+            gradients,
+            learner.optimizer_state,
+            trained,
+            **self.method.optimizer_arguments(learner, step, feedback),
+        )
+        model = eqx.combine(optax.apply_updates(trained, updates), forward.model)
+        learner = dataclasses.replace(learner, model=model, optimizer_state=optimizer_state)
+        return self.method.after_step(learner, step, feedback), feedback, scores
+
+    def _penalty(self, learner: Learner) -> Float[ArrayLike, ""]:
+        penalty = self.method.penalty(learner)
+        if self.optimizer is None:
+            return penalty
+        return penalty + self.optimizer.l2 / 2 * squared_norm(weights(learner.model))
+
+
+def squared_norm(tree: Any) -> Float[Array, ""]:
+    """The sum of the squares of all elements."""
+    return sum((jnp.square(leaf).sum() for leaf in jax.tree.leaves(tree)), jnp.zeros(()))

@@ -1,0 +1,109 @@
+"""Where the trials of a pack sit on the devices, and how arrays get there and back."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import Int, PyTree
+
+AXIS = "devices"
+Per = Literal["trial", "config", "seed", "pack"]
+"""What an argument varies with."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Seating:
+    """Configs by seeds, spread over a grid of devices.
+
+    On the host, trials are numbered config by config. On the devices they have three axes:
+    device, seed, config. A seat that is left over repeats the last config or seed.
+    """
+
+    configs: int
+    seeds: int
+    config_groups: int
+    seed_groups: int
+    devices: tuple[Any, ...]
+
+    @classmethod
+    def plan(cls, configs: int, seeds: int, devices: Sequence[Any]) -> "Seating":
+        """The grid with the fewest trials per device; among those, the one that splits configs."""
+
+        def grid(config_groups: int) -> tuple[int, int]:
+            seed_groups = len(devices) // config_groups
+            return _needed(configs, config_groups), _needed(seeds, seed_groups)
+
+        def load(groups: tuple[int, int]) -> tuple[int, int]:
+            return math.ceil(configs / groups[0]) * math.ceil(seeds / groups[1]), -groups[0]
+
+        groups = min(map(grid, range(1, len(devices) + 1)), key=load)
+        return cls(configs, seeds, *groups, tuple(devices[: math.prod(groups)]))
+
+    @property
+    def trials_per_device(self) -> int:
+        """How many seats each device has."""
+        return self._seats["trial"][0].size
+
+    def place(self, tree: PyTree, per: Per) -> PyTree:
+        """Puts host arrays on the devices. Their first axis runs over `per`, if not `pack`."""
+        if per == "pack":
+            return jax.device_put(tree, self._sharding())
+        seated = jax.tree.map(lambda leaf: np.asarray(leaf)[self._seats[per]], tree)
+        return jax.device_put(seated, self._sharding(AXIS))
+
+    def fetch(self, tree: PyTree) -> PyTree:
+        """Brings arrays that vary by trial to the host, with one trial axis and no padding."""
+        seats = self._seats["trial"]
+        _, first = np.unique(seats, return_index=True)
+        index = np.unravel_index(first, seats.shape)
+        return jax.tree.map(lambda leaf: leaf[index], jax.device_get(tree))
+
+    @functools.cached_property
+    def _seats(self) -> dict[Per, Int[np.ndarray, "devices ..."]]:
+        configs = np.repeat(_deal(self.configs, self.config_groups), self.seed_groups, axis=0)
+        seeds = np.tile(_deal(self.seeds, self.seed_groups), (self.config_groups, 1))
+        trials = configs[:, None, :] * self.seeds + seeds[:, :, None]
+        return {"config": configs, "seed": seeds, "trial": trials}
+
+    def _sharding(self, *axes: str) -> NamedSharding:
+        return NamedSharding(Mesh(np.array(self.devices), (AXIS,)), PartitionSpec(*axes))
+
+
+def over_pack(
+    function: Callable[..., Any], per: Sequence[Per], devices: tuple[Any, ...], donate: bool = False
+) -> Callable[..., Any]:
+    """Lifts a function of one trial to seated arguments: pmap, then vmap over seeds and configs.
+
+    What depends on the seed alone, such as a batch or a draw of noise, is computed once for all
+    configs on the device. With `donate`, the first argument's memory is reused for the result.
+    """
+
+    def axes(*varying: Per) -> tuple[int | None, ...]:
+        return tuple(0 if kind in varying else None for kind in per)
+
+    def on_device(*arguments: Any) -> Any:
+        over_configs = jax.vmap(function, axes("trial", "config"))
+        return jax.vmap(over_configs, axes("trial", "seed"))(*arguments)
+
+    return jax.pmap(
+        on_device,
+        AXIS,
+        in_axes=axes("trial", "config", "seed"),
+        devices=devices,
+        donate_argnums=(0,) if donate else (),
+    )
+
+
+def _needed(count: int, groups: int) -> int:
+    """The fewest groups that are no fuller than `groups` would be."""
+    return math.ceil(count / math.ceil(count / groups))
+
+
+def _deal(count: int, groups: int) -> Int[np.ndarray, "groups size"]:
+    size = math.ceil(count / groups)
+    return np.minimum(np.arange(groups * size), count - 1).reshape(groups, size)

@@ -1,0 +1,126 @@
+"""One trial as pure functions: start it, train it on a block of steps, score it."""
+
+import dataclasses
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Bool, Float, Int
+
+from core.data import SPLITS, Batches, Exam, Examples
+from core.keys import device_key
+from core.measures import StepMeasure, Tally
+from core.method import Learner, Step
+from core.model import Design, Model
+from core.objectives import Objective
+from core.rule import Rule
+
+
+@dataclasses.dataclass(frozen=True)
+class Problem:
+    """What is static about a trial, beside the structure of its rule."""
+
+    design: Design
+    objective: Objective
+    measures: tuple[StepMeasure, ...] = ()
+
+    @property
+    def tallied(self) -> tuple[str, ...]:
+        """The columns that are means over a task's steps."""
+        online = (f"online_{name}" for name in self.objective.names)
+        return (*online, *(name for measure in self.measures for name in measure.names))
+
+
+class TrialState(eqx.Module):
+    """All that a checkpoint needs to continue a trial, beside its step."""
+
+    learner: Learner
+    tally: Tally
+    diverged: Bool[Array, "..."]
+
+
+class Position(eqx.Module):
+    """Where a block starts. A pack shares it, so branches on it stay branches under vmap."""
+
+    count: Int[Array, ""]
+    starts_task: Bool[Array, ""]
+
+
+def start(problem: Problem, rule: Rule, seed: Int[Array, ""]) -> TrialState:
+    """The state before the first step."""
+    model = problem.design.build(key=device_key(seed, "initial model", 0))
+    return TrialState(rule.start(model), Tally.empty(problem.tallied), jnp.zeros((), bool))
+
+
+def train(
+    problem: Problem,
+    state: TrialState,
+    rule: Rule,
+    seed: Int[Array, ""],
+    batches: Batches,
+    examples: Examples,
+    position: Position,
+) -> TrialState:
+    """The state after one step on each batch, all of one task."""
+
+    def step_at(count: Array, indices: Array, targets: Array) -> Step:
+        inputs = examples.batch(indices, batches.view)
+        design, objective = problem.design, problem.objective
+        return Step(count, seed, inputs, targets, design, objective, rule.transformation())
+
+    def advance(
+        carry: tuple[Learner, Tally, Array], batch: tuple[Array, Array]
+    ) -> tuple[tuple[Learner, Tally, Array], None]:
+        learner, tally, count = carry
+        step = step_at(count, *batch)
+        learner, feedback, scores = rule.step(learner, step)
+        values = {f"online_{name}": score for name, score in scores.items()}
+        for measure in problem.measures:
+            values.update(measure(learner, step, feedback))
+        return (learner, tally.add(values), count + 1), None
+
+    stream = jnp.asarray(batches.indices), jnp.asarray(batches.targets)
+    tally, units_reset = jax.tree.map(
+        lambda total: jnp.where(position.starts_task, jnp.zeros_like(total), total),
+        (state.tally, state.learner.units_reset),
+    )
+    learner = state.learner.replace(units_reset=units_reset)
+    if rule.method.defines("between_tasks"):
+        first = step_at(position.count, stream[0][0], stream[1][0])
+        learner = jax.lax.cond(
+            position.starts_task & (position.count > 0),
+            lambda learner: rule.method.between_tasks(learner, first),
+            lambda learner: learner,
+            learner,
+        )
+    (learner, tally, _), _ = jax.lax.scan(advance, (learner, tally, position.count), stream)
+    watched = jax.tree.leaves((tally.sums["online_loss"], learner.model))
+    finite = jnp.stack([jnp.isfinite(leaf).all() for leaf in watched]).all()
+    return TrialState(learner, tally, state.diverged | ~finite)
+
+
+def score(
+    objective: Objective, model: Model, exam: Exam, examples: Examples
+) -> dict[str, Float[Array, ""]]:
+    """The objective's mean scores on each split; NaN for a split without examples."""
+    splits = jnp.arange(len(SPLITS), dtype=exam.splits.dtype)[:, None]
+
+    def add(totals: dict[str, Array], batch: tuple[Array, ...]) -> tuple[dict[str, Array], None]:
+        indices, targets, split = batch
+        outputs = model(examples.batch(indices, exam.batches.view), training=False).outputs
+        sums = {
+            name: jnp.where(split[None] == splits, values[None], 0).sum(1)
+            for name, values in objective.scores(outputs, targets).items()
+        }
+        return optax.tree.add(totals, sums), None
+
+    zeros = {name: jnp.zeros(len(SPLITS)) for name in objective.names}
+    stream = jax.tree.map(jnp.asarray, (exam.batches.indices, exam.batches.targets, exam.splits))
+    totals, _ = jax.lax.scan(add, zeros, stream)
+    counts = (exam.splits.reshape(1, -1) == splits).sum(1, dtype=float)
+    return {
+        f"{split}_{name}": total[index] / counts[index]
+        for name, total in totals.items()
+        for index, split in enumerate(SPLITS)
+    }

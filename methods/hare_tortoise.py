@@ -1,0 +1,37 @@
+"""Hare & Tortoise (Lee et al., 2024)."""
+
+import jax
+from jaxtyping import Array, Float, Int
+
+from core import Feedback, Learner, Method, Model, Step, searched, when
+
+
+class HareTortoise(Method):
+    """Trains a hare and scores its moving average, the tortoise, to which the hare returns.
+
+    After each step θ_T = momentum θ_T + (1 - momentum) θ_H; every `period` steps θ_H = θ_T.
+    BatchNorm's statistics are averaged and copied too. The optimiser's state is left alone.
+    """
+
+    period: Int[Array, ""] = searched(200, 400, 1000, 2000, 4000, 20000, at_least=1)
+    momentum: Float[Array, ""] = searched(
+        0.98, 0.99, 0.995, 0.999, 0.9995, 0.9999, at_least=0, at_most=1
+    )
+
+    def init(self, model: Model) -> Model:
+        return model
+
+    def before_step(self, learner: Learner, step: Step) -> Learner:
+        hare = when(step.every(self.period), lambda _: learner.memory, learner.model)
+        return learner.replace(model=hare)
+
+    def after_step(self, learner: Learner, step: Step, feedback: Feedback) -> Learner:
+        tortoise = jax.tree.map(
+            lambda tortoise, hare: self.momentum * tortoise + (1 - self.momentum) * hare,
+            learner.memory,
+            learner.model,
+        )
+        return learner.replace(memory=tortoise)
+
+    def evaluated(self, learner: Learner) -> Model:
+        return learner.memory

@@ -1,0 +1,35 @@
+"""ReDo: recycling dormant neurons (Sokar et al., 2023)."""
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from core import Learner, Method, Step, reset_units, searched, when
+
+
+class ReDo(Method):
+    """Every `period` steps, resets the units whose mean |h| is low for their layer.
+
+    Dormancy is judged on the batch that is about to be trained on. As in the authors' code, only
+    the weights' moments are zeroed and Adam's count runs on, so the next step on those weights is
+    large: up to 100 times `lr` at beta1 = 0 and beta2 = 0.9999.
+    """
+
+    period: Int[Array, ""] = searched(200, 400, 1000, 2000, 4000, 20000, at_least=1)
+    threshold: Float[Array, ""] = searched(0.01, 0.02, 0.05, 0.1, 0.2, 0.5, at_least=0)
+
+    def before_step(self, learner: Learner, step: Step) -> Learner:
+        def recycle(learner: Learner) -> Learner:
+            activations = learner.model(step.inputs, training=True).activations
+            dormant = [
+                relative(units.mean(jnp.abs(h))) <= self.threshold
+                for units, h in zip(learner.model.hidden(), activations, strict=True)
+            ]
+            weights = ("incoming", "outgoing")
+            return reset_units(learner, dormant, step, zero_wins=True, clear_moments=weights)
+
+        return when(step.every(self.period), recycle, learner)
+
+
+def relative(activity: Float[Array, " units"]) -> Float[Array, " units"]:
+    """Each unit's activity over its layer's mean."""
+    return activity / (activity.mean() + 1e-9)

@@ -1,0 +1,31 @@
+"""Shrink & Perturb (Ash and Adams, 2020)."""
+
+from typing import ClassVar
+
+import equinox as eqx
+import jax
+from jaxtyping import Array, Float
+
+from core import Learner, Method, Step, parameters, searched
+
+
+class ShrinkPerturb(Method):
+    """Between tasks, θ = shrink θ + noise θ_fresh for every parameter.
+
+    As in the authors' code, BatchNorm's statistics and the optimiser start afresh.
+    """
+
+    fixed: ClassVar = {"l2": 0.0}
+
+    shrink: Float[Array, ""] = searched(0.0, 0.2, 0.4, 0.6, 0.8, 1.0, at_least=0, at_most=1)
+    noise: Float[Array, ""] = searched(0.001, 0.01, 0.1, 1.0, at_least=0)
+
+    def between_tasks(self, learner: Learner, step: Step) -> Learner:
+        fresh = step.fresh_model()
+        mixed = jax.tree.map(
+            lambda old, new: self.shrink * old + self.noise * new,
+            parameters(learner.model),
+            parameters(fresh),
+        )
+        model = eqx.combine(mixed, fresh)
+        return learner.replace(model=model, optimizer_state=step.fresh_optimizer_state(model))

@@ -1,0 +1,63 @@
+"""A data set's inputs, made ready for the device."""
+
+import numpy as np
+from jaxtyping import Float, Shaped
+
+from core.data import Examples
+from core.errors import InputError
+from streams.datasets import Dataset
+
+SCALINGS = ("standard", "symmetric", "none")
+_CHUNK = 4096
+
+
+def prepare(dataset: Dataset, pool: int = 1, scaling: str = "standard") -> Examples:
+    """The training inputs followed by the test inputs.
+
+    Args:
+        dataset: The data set.
+        pool: The side of the squares of pixels that are averaged into one.
+        scaling: `standard` gives each channel of the training inputs mean 0 and deviation 1.
+            `symmetric` maps bytes to [-1, 1] and leaves floats alone. `none` changes nothing.
+    """
+    inputs = _pooled(np.concatenate([dataset.train_inputs, dataset.test_inputs]), pool)
+    centre, deviation = 0.0, 1.0
+    if scaling == "standard":
+        centre, deviation = _moments(inputs[: len(dataset.train_inputs)])
+    elif scaling == "symmetric" and inputs.dtype == np.uint8:
+        centre = deviation = 127.5
+    shape = inputs.shape[1:]
+    centre, scale = (
+        np.broadcast_to(values, shape).astype(np.float32).ravel()
+        for values in (centre, 1 / deviation)
+    )
+    return Examples(inputs.reshape(len(inputs), -1), centre, scale, shape)
+
+
+def _pooled(inputs: Shaped[np.ndarray, "examples ..."], pool: int) -> np.ndarray:
+    if pool == 1 or inputs.ndim != 4:
+        return inputs
+    count, height, width, channels = inputs.shape
+    if pool > min(height, width):
+        raise InputError(f"pool={pool} is larger than the {height}x{width} images. Lower it.")
+    height, width = height // pool, width // pool
+    squares = inputs[:, : height * pool, : width * pool].reshape(
+        count, height, pool, width, pool, channels
+    )
+    means = squares.mean((2, 4), dtype=np.float32)
+    return (means.round() if inputs.dtype == np.uint8 else means).astype(inputs.dtype)
+
+
+def _moments(
+    inputs: Shaped[np.ndarray, "examples ... channels"],
+) -> tuple[Float[np.ndarray, " channels"], Float[np.ndarray, " channels"]]:
+    """Each channel's mean and deviation, in float64 without a float64 copy of everything."""
+    flat, channels = inputs.reshape(len(inputs), -1), inputs.shape[-1]
+    mean = flat.mean(0, dtype=np.float64).reshape(-1, channels).mean(0)
+    centre = np.tile(mean, flat.shape[1] // channels)
+    squares = np.zeros(flat.shape[1])
+    for start in range(0, len(flat), _CHUNK):
+        centred = flat[start : start + _CHUNK] - centre
+        squares += np.einsum("ij,ij->j", centred, centred)
+    deviation = np.sqrt(squares.reshape(-1, channels).mean(0) / len(flat))
+    return mean, np.where(deviation > 0, deviation, 1)
