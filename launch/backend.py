@@ -1,0 +1,73 @@
+"""The hardware that JAX finds, and how it is set up."""
+
+import contextlib
+import dataclasses
+import os
+from typing import Any
+
+import jax
+import platformdirs
+import psutil
+
+_ALGORITHMS = {"float32": "highest", "tf32": "TF32_TF32_F32", "bfloat16": "BF16_BF16_F32"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Hardware:
+    """The devices, with rough figures for one of them that size packs and blocks.
+
+    The figures do not depend on the load of the moment, so that the same machine makes the same
+    plan again.
+
+    Attributes:
+        memory: The bytes that a device's share of a pack may take.
+        flops, bandwidth: Operations and bytes per second.
+        latency: The seconds that even the smallest step takes.
+    """
+
+    devices: tuple[Any, ...]
+    memory: float
+    flops: float
+    bandwidth: float
+    latency: float
+
+    def __str__(self) -> str:
+        return f"{len(self.devices)} x {self.devices[0].device_kind}"
+
+
+def configure() -> Hardware:
+    """Sets JAX up for a sweep, wherever the user has not. Call it before anything computes."""
+    flags = os.environ.get("XLA_FLAGS", "")
+    if jax.config.jax_num_cpu_devices < 0 and "host_platform_device_count" not in flags:
+        # One device per core is nearly twice as fast on small models as threads inside one.
+        with contextlib.suppress(RuntimeError):  # Too late: JAX has computed something already.
+            jax.config.update("jax_num_cpu_devices", _cores())
+    if jax.config.jax_compilation_cache_dir is None:
+        _cache_compilations()
+    devices = tuple(jax.devices())
+    if devices[0].platform == "cpu":
+        # Past this size a wider pack is no faster on a CPU, and only finishes later.
+        memory = min(psutil.virtual_memory().total / 4 / len(devices), 2**28)
+        return Hardware(devices, memory, flops=5e10, bandwidth=1e10, latency=2e-5)
+    limit = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 2**33)
+    return Hardware(devices, 0.7 * limit, flops=2e13, bandwidth=1e12, latency=1e-4)
+
+
+def precision(name: str) -> contextlib.AbstractContextManager[Any]:
+    """Runs matrix products and convolutions at a precision that the `precision` key names."""
+    return jax.default_matmul_precision(_ALGORITHMS[name])
+
+
+def _cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def _cache_compilations() -> None:
+    folder = platformdirs.user_cache_path("plasticity-bench") / "compiled"
+    with contextlib.suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    if os.access(folder, os.W_OK):
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

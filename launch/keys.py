@@ -1,0 +1,185 @@
+"""The keys of a launch: from the command line, a YAML file or Python, checked alike."""
+
+import dataclasses
+import math
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from core.errors import InputError, unknown
+
+
+def _key(default: Any, meaning: str, **rules: Any) -> Any:
+    """A key. Its rules: `form` (text, names or mapping), `choices`, `at_least` and `below`."""
+    return dataclasses.field(default=default, metadata={"meaning": meaning, **rules})
+
+
+@dataclasses.dataclass
+class Keys:
+    """Every key. None leaves the choice to the preset."""
+
+    study: Any = _key(None, "a study, a list, all, or none to train only", form="names")
+    preset: str | None = _key(None, "a list of settings and their search spaces", form="text")
+    out: str | None = _key(None, "the sweep's folder, local or gs://", form="text")
+    dataset: str | None = _key(None, "a data set's name or path", form="text")
+    data: str | None = _key(
+        None, "the folder where data sets lie or are downloaded to", form="text"
+    )
+    model: Any = _key(None, "the network")
+    streams: Any = _key(None, "the shifts, as in [permuted,noisy]", form="names")
+    methods: Any = _key(None, "the methods, as in [online,cbp]", form="names")
+    configs: int | None = _key(None, "configs per method and setting", at_least=1)
+    seeds: int | None = _key(None, "seeds per config: 0 to n-1", at_least=1)
+    tasks: int | None = _key(None, "tasks per trial", at_least=1)
+    steps: int | None = _key(None, "steps per task", at_least=1)
+    batch_size: int | None = _key(None, "examples per step", at_least=1)
+    validation: float | None = _key(None, "the share held out for validation", at_least=0, below=1)
+    hp: Any = _key(None, "hp.lr=0.01 pins a value, hp.lr=[0.1,0.01] replaces them", form="mapping")
+    evaluation: int | None = _key(None, "the most examples scored per split and task", at_least=0)
+    widths: list[int] | None = _key(None, "units or filters per layer or stage", at_least=1)
+    stem: int | None = _key(None, "the ResNet's first kernel", choices=(7, 3))
+    initializer: str | None = _key(None, "how weights start", choices=("lecun_normal", "uniform"))
+    pool: int | None = _key(None, "average squares of this many pixels a side", at_least=1)
+    scaling: str | None = _key(None, "of the inputs", choices=("standard", "symmetric", "none"))
+    measures: Any = _key(None, "what to record beyond accuracy and loss", form="names")
+    results: str | None = _key(None, "a table to analyse, training nothing", form="text")
+    columns: Any = _key(None, "that table's column names, as in {algo:method}", form="mapping")
+    file: str | None = _key(None, "a YAML file of these keys, which others override", form="text")
+    dry_run: bool = _key(False, "estimate the cost, and train nothing")
+    checkpoint_every: float = _key(300.0, "seconds between saves", at_least=0)
+    precision: str = _key("float32", "of matrix products", choices=("float32", "tf32", "bfloat16"))
+
+
+FIELDS = {field.name: field for field in dataclasses.fields(Keys)}
+
+
+def parse(arguments: Sequence[str]) -> dict[str, Any]:
+    """The keys of a command line."""
+    given: dict[str, Any] = {}
+    for argument in arguments:
+        name, equals, text = argument.partition("=")
+        if not equals:
+            raise InputError(
+                f"{argument!r} is not of the form key=value. Write lists without spaces, as in "
+                "methods=[online,cbp]; --help lists the keys."
+            )
+        literal = name in FIELDS and FIELDS[name].metadata.get("form") == "text"
+        given[name] = text if literal else _value(name, text)
+    return given
+
+
+def check(given: Mapping[str, Any]) -> Keys:
+    """The keys, over those of their `file`, each of the right type and within its limits."""
+    layers = [given]
+    if given.get("file") is not None:
+        layers.insert(0, _read(Path(_checked("file", given["file"]))))
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        for name, value in layer.items():
+            head, dot, rest = str(name).partition(".")
+            if head not in FIELDS:
+                raise unknown("key", name, FIELDS)
+            if value is None and not dot:
+                continue
+            value = _checked(head, {rest: value} if dot else value)
+            merged[head] = merged.get(head, {}) | value if isinstance(value, dict) else value
+    return Keys(**merged)
+
+
+def _value(name: str, text: str) -> Any:
+    if not text:
+        raise InputError(f"{name}= has no value. Give one, or leave the key out.")
+    if text.startswith("{") and text.endswith("}") and ": " not in text:
+        text = text.replace(":", ": ")  # YAML wants a space, which a shell would split at.
+    try:
+        parsed: Any = OmegaConf.to_container(OmegaConf.from_dotlist([f"value={text}"]))
+    except (yaml.YAMLError, OmegaConfBaseException) as error:
+        raise InputError(
+            f"Cannot read the value of {name}={text}. Write a list as [a,b], without spaces, and "
+            "put quotes around the argument if the shell changes its brackets."
+        ) from error
+    return parsed["value"]
+
+
+def _read(path: Path) -> Mapping[Any, Any]:
+    try:
+        with path.open("rb") as stream:  # As bytes, so that YAML finds the encoding.
+            content = OmegaConf.to_container(OmegaConf.load(stream))
+    except (OSError, yaml.YAMLError, OmegaConfBaseException) as error:
+        reason = " ".join(str(getattr(error, "strerror", None) or error).split())
+        raise InputError(
+            f"Cannot read file={path}: {reason}. It must be YAML, with lines such as `seeds: 4`."
+        ) from error
+    if not isinstance(content, dict) or "file" in content:
+        raise InputError(f"file={path} must hold lines such as `seeds: 4`, and name no other file.")
+    return content
+
+
+def _checked(name: str, value: Any) -> Any:
+    rules, value = FIELDS[name].metadata, _plain(value)
+    match rules.get("form"):
+        case "text":
+            if isinstance(value, list | dict) or not str(value).strip():
+                raise InputError(f"{name}={value} is not valid. Give one name or path.")
+            return os.path.expanduser(str(value))
+        case "names":
+            names = value.split(",") if isinstance(value, str) else value
+            names = names if isinstance(names, list) else [names]
+            if not names or any(isinstance(entry, list | dict) for entry in names):
+                raise InputError(f"{name}={value} is not valid. Give a name or a list of names.")
+            return tuple(dict.fromkeys(names))
+        case "mapping":
+            if not isinstance(value, dict):
+                raise InputError(f"{name}={value} is not valid. Write {name}.NAME=VALUE.")
+            return dict(_flattened(value))
+    return value if FIELDS[name].type is Any else _within(name, _typed(name, value), rules)
+
+
+def _typed(name: str, value: Any) -> Any:
+    whole = isinstance(value, float) and value.is_integer()
+    try:
+        schema = OmegaConf.structured(Keys)
+        schema[name] = int(value) if whole else value
+        return _plain(schema[name])
+    except OmegaConfBaseException as error:
+        kinds = {"list": "a list of whole numbers", "int": "a whole number", "float": "a number"}
+        kind = next((text for key, text in kinds.items() if key in str(FIELDS[name].type)), None)
+        wanted = kind or " or ".join(FIELDS[name].metadata.get("choices", ("true", "false")))
+        raise InputError(f"{name}={value} is not valid. Give {wanted}.") from error
+
+
+def _within(name: str, value: Any, rules: Mapping[str, Any]) -> Any:
+    if "choices" in rules and value not in rules["choices"]:
+        raise unknown(f"value of {name}", value, map(str, rules["choices"]))
+    if "at_least" in rules:
+        low, high = rules["at_least"], rules.get("below", math.inf)
+        numbers = value if isinstance(value, list) else [value]
+        if not numbers or not all(low <= number < high for number in numbers):
+            limit = f" and below {high}" if math.isfinite(high) else ""
+            raise InputError(f"{name}={value} is not valid. It must be at least {low}{limit}.")
+    return tuple(value) if isinstance(value, list) else value
+
+
+def _plain(value: Any) -> Any:
+    """What a notebook passes (NumPy values, tuples, paths) as what a command line gives."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return {str(name): _plain(entry) for name, entry in value.items()}
+    if isinstance(value, Sequence) and not isinstance(value, str):
+        return [_plain(entry) for entry in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _flattened(mapping: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    for name, value in mapping.items():
+        if isinstance(value, dict):
+            yield from ((f"{name}.{inner}", entry) for inner, entry in _flattened(value))
+        else:
+            yield name, value

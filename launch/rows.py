@@ -1,0 +1,54 @@
+"""A pack's measures as rows of the results table."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Shaped
+
+from core.checkpoint import Arrays
+from launch.experiment import Trial
+from launch.plan import Job
+from studies.schema import COLUMNS
+
+
+def extend(
+    history: Arrays,
+    measures: Mapping[str, Shaped[np.ndarray, " trials"]],
+    diverged: Bool[np.ndarray, " trials"],
+) -> Arrays:
+    """The history with one more task. A trial that has diverged once stays so."""
+    scored = [values for name, values in measures.items() if name in COLUMNS and "loss" in name]
+    flags = diverged | ~np.isfinite(scored).all(0)
+    done = history["diverged"].shape[1] if history else 0
+    if done:
+        flags |= history["diverged"][:, -1]
+    task, missing = {**measures, "diverged": flags}, np.full((len(flags), 1), np.nan)
+    return {
+        name: np.column_stack(
+            [history.get(name, missing.repeat(done, 1)), task.get(name, missing)]
+        ).astype(bool if name == "diverged" else float)
+        for name in {**history, **task}
+    }
+
+
+def table(job: Job, history: Arrays) -> pd.DataFrame:
+    """One row per trial and finished task."""
+    stream, tasks = job.experiment.stream, history["diverged"].shape[1]
+    diverged = history["diverged"].ravel()
+    frame = pd.DataFrame(job.trials, columns=list(Trial._fields))
+    values = [config.values for config in job.configs for _ in job.seeds]
+    frame = frame.join(pd.DataFrame(values).add_prefix("hp."))
+    frame = frame.loc[frame.index.repeat(tasks)].assign(
+        task=np.tile(np.arange(tasks), len(job.trials)),
+        diverged=diverged,
+        score_rule=stream.shift.score_rule,
+        steps=stream.steps,
+        parameters=job.problem.design.parameter_count,
+    )
+    for name in sorted(history.keys() - {"diverged"}):
+        at_chance = name in COLUMNS and name.endswith("_accuracy")
+        failed = 1 / job.problem.design.outputs if at_chance else np.nan
+        frame[name] = np.where(diverged, failed, history[name].ravel())
+    rest = [name for name in frame.columns if name not in COLUMNS]
+    return frame.reindex(columns=[*COLUMNS, *rest]).reset_index(drop=True)
