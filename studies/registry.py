@@ -12,7 +12,16 @@ from studies.errors import CannotAnswerError, InputError, suggestion
 from studies.report.reports import Reports
 from studies.table.sweep import Results, Sweep
 
-NAMES = ("seeds",)
+NAMES = (
+    "comparison",
+    "protocols",
+    "generalization",
+    "seeds",
+    "tasks",
+    "configs",
+    "importance",
+    "crelu",
+)
 
 
 def module(name: str) -> ModuleType:
@@ -39,7 +48,7 @@ def run(
         raise InputError(f"No study was named. {suggestion('', [*NAMES, 'all'])}")
     expanded = (each for name in asked for each in (NAMES if name == "all" else [name]))
     modules = {name: module(name) for name in expanded}
-    sweep = Sweep.of(results, dict(manifest or {}))
+    sweep = Sweep.of(results, manifest)
     reports, skipped = {}, {}
     for name, study in modules.items():
         try:

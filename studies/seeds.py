@@ -15,8 +15,9 @@ from jaxtyping import Float
 from studies.figures import lines
 from studies.report.report import Plot, Report, stacked
 from studies.resampling.intervals import Columns, probability, spread
-from studies.resampling.rankings import beyond_noise, kendall_tau
-from studies.resampling.selection import Draws, at, larger_half, settled
+from studies.resampling.noise import CANNOT_TELL, configs_differ
+from studies.resampling.rankings import kendall_tau
+from studies.resampling.selection import SHUFFLES, Draws, at, larger_half, settled
 from studies.table.grid import ALL, Grid
 from studies.table.sweep import Results, Sweep, shortfall
 from studies.wording import count, spoken
@@ -25,13 +26,12 @@ __all__ = ["run"]
 
 _TOP = 3
 _ENOUGH = 0.95
-_SHUFFLES = 200
 
 Outcomes = dict[str, Float[np.ndarray, "draw n"]]
 
 
 def run(results: Results, *, draws: int = 1000, seed: int = 0) -> Report:
-    """Tables `selection` and `methods` follow the paper; `held_out` and `held_out_methods` don't."""
+    """`selection` and `methods` have the paper's truth, and the `held_out` tables ours."""
     sweep = Sweep.of(results)
     grids, notes = sweep.grids_for("seeds", partial(shortfall, seeds=2, configs=2))
     tables = {}
@@ -58,7 +58,7 @@ def _tables(grid: Grid, draws: Draws, held_out: bool) -> tuple[pd.DataFrame, pd.
     scores = grid.scores()
     order = draws.places(grid.seeds)
     real, ranking = _outcomes(grid, scores.T[order], draws, held_out)
-    shuffled = draws.shuffled(scores, min(_SHUFFLES, draws.count)).swapaxes(1, 2)
+    shuffled = draws.shuffled(scores, min(SHUFFLES, draws.count)).swapaxes(1, 2)
     shuffled = np.take_along_axis(shuffled, order[: len(shuffled), :, None], axis=1)
     chance, chance_ranking = _outcomes(grid, shuffled, draws, held_out)
     keys = {"setting": grid.setting}
@@ -83,7 +83,7 @@ def _outcomes(
         seen_best.append(seen.max(axis=-1))
         true_best.append(truth.max(axis=-1))
     # A method with one config has nothing to choose, and would only raise the mean.
-    tuned = [by_method[method] for method, configs in grid.budgets.items() if configs > 1]
+    tuned = [by_method[method] for method in grid.tuned]
     by_method[ALL] = {name: np.mean([each[name] for each in tuned], axis=0) for name in tuned[0]}
     seen, truth = np.stack(seen_best, axis=-1), np.stack(true_best, axis=-1)
     same = (draws.order(seen) == draws.order(truth)).all(axis=-1)
@@ -119,13 +119,9 @@ def _columns(real: Outcomes, shuffled: Outcomes) -> Columns:
 
 
 def _finding(grid: Grid, overall: pd.DataFrame, settings: int) -> str:
-    scores = grid.scores()
-    if not beyond_noise((scores[span] for span in grid.methods.values()), settings):
-        return (
-            f"The data cannot tell: these {grid.seeds} seeds do not agree on an order of the "
-            "configs beyond what noise would give. Add seeds, or search a wider range."
-        )
-    budgets = [configs for configs in grid.budgets.values() if configs > 1]
+    if not configs_differ(grid, settings):
+        return CANNOT_TELL
+    budgets = [grid.budgets[method] for method in grid.tuned]
     # Among a handful of configs, nearly any choice is in the top 3.
     top = _TOP if np.median(budgets) >= 2 * _TOP else 1
     column, goal = (

@@ -13,6 +13,9 @@ from contextlib import contextmanager
 from typing import Any
 
 import matplotlib.style
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -77,6 +80,7 @@ def panels(
     size: tuple[float, float] = (2.3, 1.7),
     left: float = 0.8,
     below: float = 0.5,
+    title_lines: int = 1,
     legend: Mapping[str, Artist] | None = None,
 ) -> tuple[Canvas, list[Axes]]:
     """`count` panels of `size` inches, each with `left` and `below` inches for its labels."""
@@ -84,7 +88,7 @@ def panels(
     rows = math.ceil(count / columns)
     legend = legend or {}
     entry = 0.65 + CHARACTER * max((len(label(name)) for name in legend), default=0)
-    cell_width, cell_height = size[0] + left, size[1] + below + 0.3
+    cell_width, cell_height = size[0] + left, size[1] + below + 0.15 * (title_lines + 1)
     width = max(columns * cell_width + 0.35, entry)
     legend_rows = math.ceil(len(legend) / int(width / entry))
     height = rows * cell_height + 0.19 * legend_rows + 0.1
@@ -103,8 +107,9 @@ def panels(
     return canvas, axes
 
 
-def describe(axes: Axes, title: str = "", x: str = "", y: str = "") -> None:
-    axes.set_title(label(title, 40))
+def describe(axes: Axes, title: str | Sequence[str], x: str, y: str = "") -> None:
+    lines = [title] if isinstance(title, str) else title
+    axes.set_title("\n".join(label(line, 34) for line in lines))
     axes.set_xlabel(x)
     axes.set_ylabel("\n".join(textwrap.wrap(y, 30)))
 
@@ -112,3 +117,18 @@ def describe(axes: Axes, title: str = "", x: str = "", y: str = "") -> None:
 def margin(names: Sequence[str]) -> float:
     """The room that `names` need as tick labels."""
     return 0.35 + CHARACTER * max(len(label(name)) for name in names)
+
+
+def bounds(rows: pd.DataFrame, column: str) -> Float[np.ndarray, "2 row"]:
+    """The ends of the intervals that a table gives for `column`."""
+    prefix = f"{column}_" if f"{column}_low" in rows else ""
+    return rows[[f"{prefix}low", f"{prefix}high"]].to_numpy(float).T
+
+
+def name_rows(axes: Axes, names: Sequence[str]) -> None:
+    """Labels a panel that has one row per name, from the top down."""
+    axes.set_yticks(range(len(names)), [label(name) for name in names])
+    axes.set_ylim(len(names) - 0.4, -0.6)
+    axes.tick_params(axis="y", length=0)
+    axes.grid(visible=False, axis="y")
+    axes.locator_params(axis="x", nbins=4)

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from studies.figures.canvas import Canvas, describe, panels
+from studies.figures.canvas import Canvas, bounds, describe, panels
 from studies.figures.palette import Look, method_looks, setting_looks
 from studies.table.grid import ALL
 from studies.table.sweep import Sweep
@@ -71,11 +71,10 @@ def _curve(
     every = max(1, len(rows) // 10)
     xs, ys = rows[x].to_numpy(), rows[column].to_numpy()
     axes.plot(xs, ys, color=look.colour, marker=look.marker, markevery=every)
-    prefix = f"{column}_" if f"{column}_low" in rows else ""
-    low, high = rows[f"{prefix}low"].to_numpy(), rows[f"{prefix}high"].to_numpy()
-    if len(rows) == 1:
-        axes.vlines(xs, low, high, color=look.colour, alpha=0.5)
-    else:
+    if column != "gain":  # a difference of exact expectations, which has no interval
+        low, high = bounds(rows, column)
+        if len(rows) == 1:
+            axes.vlines(xs, low, high, color=look.colour, alpha=0.5)
         axes.fill_between(xs, low, high, color=look.colour, alpha=0.13, linewidth=0)
     if shuffled:
         _shuffled(axes, rows, x, column, shuffled)

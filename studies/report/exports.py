@@ -25,7 +25,8 @@ _LATEX = {
 
 def csv(table: pd.DataFrame) -> str:
     """Unrounded. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    text = {name: table[name].map(_inert) for name in table if not is_numeric_dtype(table[name])}
+    names = [name for name in table.columns if not is_numeric_dtype(table[name])]
+    text = {name: table[name].map(_inert) for name in names}
     return table.assign(**text).rename(columns=_inert).to_csv(index=False, lineterminator="\n")
 
 

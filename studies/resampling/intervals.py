@@ -25,34 +25,18 @@ def probability(name: str, hits: Shaped[np.ndarray, "draw *batch"]) -> Columns:
     return _columns(name, share, low, high, main=False)
 
 
-def over_seeds(name: str, values: Float[np.ndarray, "seed *batch"]) -> Columns:
+def over_seeds(
+    name: str,
+    values: Float[np.ndarray, "seed *batch"],
+    widening: Float[np.ndarray, "*batch"] | float = 1,
+) -> Columns:
     """The mean over seeds with Student's confidence interval."""
     mean = values.mean(axis=0)
-    radius = special.stdtrit(len(values) - 1, (1 + LEVEL) / 2) * _standard_error(values)
+    radius = special.stdtrit(len(values) - 1, (1 + LEVEL) / 2) * standard_error(values) * widening
     return _columns(name, mean, mean - radius, mean + radius, main=True)
 
 
-def paired(differences: Float[np.ndarray, "seed pair"]) -> Columns:
-    """Per-seed differences as a mean, its interval, and p-values before and after Holm's rule."""
-    seeds = len(differences)
-    size, error = np.abs(differences.mean(axis=0)).round(12), _standard_error(differences).round(12)
-    t = size / np.where(error > 0, error, np.inf)
-    # Accuracies are discrete, so a few seeds can differ by exactly the same amount. That is no
-    # certainty: all that can be said then is that their signs agree.
-    p_value = np.where(
-        (error == 0) & (size > 0), 2.0 ** (1 - seeds), 2 * special.stdtr(seeds - 1, -t)
-    )
-    return {**over_seeds("difference", differences), "p_value": p_value, "p_holm": holm(p_value)}
-
-
-def holm(p_values: Float[np.ndarray, " test"]) -> Float[np.ndarray, " test"]:
-    order = np.argsort(p_values)
-    adjusted = np.empty_like(p_values)
-    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
-    return np.minimum(adjusted, 1)
-
-
-def _standard_error(values: Float[np.ndarray, "seed *batch"]) -> Float[np.ndarray, "*batch"]:
+def standard_error(values: Float[np.ndarray, "seed *batch"]) -> Float[np.ndarray, "*batch"]:
     return values.std(axis=0, ddof=1) / np.sqrt(len(values))
 
 
@@ -63,6 +47,6 @@ def _columns(
     high: Float[np.ndarray, "*batch"],
     main: bool,
 ) -> Columns:
-    """A table's main value has the bounds `low` and `high`; any other, `NAME_low` and `NAME_high`."""
+    """A table's main value has `low` and `high`; any other has `NAME_low` and `NAME_high`."""
     prefix = "" if main else f"{name}_"
     return {name: value, f"{prefix}low": low, f"{prefix}high": high}

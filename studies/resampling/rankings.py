@@ -1,13 +1,7 @@
-"""How far rankings agree, and whether seeds agree on any ranking at all."""
-
-from collections.abc import Iterable
+"""Ranks, and how far two rankings agree, for many rankings at once."""
 
 import numpy as np
 from jaxtyping import Float, Int
-from scipy import special
-
-NOISE_LEVEL = 0.01
-"""How often, at most, a study finds an answer in a table of pure noise."""
 
 
 def ranks(scores: Float[np.ndarray, "*batch item"]) -> Float[np.ndarray, "*batch item"]:
@@ -30,22 +24,6 @@ def kendall_tau(
     for gap in range(1, len(x)):
         balance[gap:] += np.sign(x[gap:] - x[:-gap]) * np.sign(y[gap:] - y[:-gap])
     return balance.sum(axis=0) / np.maximum(untied, 1)
-
-
-def friedman(blocks: Iterable[Float[np.ndarray, "item seed"]]) -> float:
-    """The p-value of "no item of any block is better than another", by Friedman's test."""
-    statistic, freedom = 0.0, 0
-    for scores in blocks:
-        centred = ranks(scores.T.round(12)) - (len(scores) + 1) / 2
-        if spread := np.square(centred).sum():
-            statistic += (len(scores) - 1) * np.square(centred.sum(axis=0)).sum() / spread
-            freedom += len(scores) - 1
-    return float(special.chdtrc(freedom, statistic)) if freedom else 1.0
-
-
-def beyond_noise(blocks: Iterable[Float[np.ndarray, "item seed"]], settings: int) -> bool:
-    """Whether the seeds agree on an order more than noise would, in one of several settings."""
-    return friedman(blocks) < NOISE_LEVEL / settings
 
 
 def _count_below(scores: Float[np.ndarray, "*batch item"]) -> Int[np.ndarray, "*batch item"]:

@@ -7,6 +7,9 @@ from jaxtyping import Float, Int
 
 from studies.errors import InputError
 
+SHUFFLES = 200
+"""Draws behind a line for shuffled scores, which needs no interval of its own."""
+
 Weights = Float[np.ndarray, "*table draw seed"]
 """How often each seed counts in each draw."""
 
@@ -30,8 +33,13 @@ class Draws:
         selecting = self.places(seeds) < larger_half(seeds)
         return selecting.astype(float), (~selecting).astype(float)
 
-    def with_replacement(self, seeds: int) -> Weights:
-        return self.random.multinomial(seeds, np.full(seeds, 1 / seeds), self.count).astype(float)
+    def with_replacement(self, seeds: int, *, leave_some_out: bool = False) -> Weights:
+        """The bootstrap. With `leave_some_out`, a draw that holds every seed is drawn again."""
+        counts, again = np.zeros((self.count, seeds)), np.ones(self.count, bool)
+        while again.any():
+            counts[again] = self.random.multinomial(seeds, [1 / seeds] * seeds, again.sum())
+            again = (counts > 0).all(axis=1) & leave_some_out
+        return counts
 
     def shuffled(
         self, scores: Float[np.ndarray, "config seed *task"], tables: int
@@ -71,12 +79,6 @@ class Draws:
     ) -> Float[np.ndarray, "*batch method"]:
         """The `report` score of each method's best config by the scores `on`."""
         return np.take_along_axis(report, self.select(methods, on), axis=-1)
-
-    def select_on_other_seeds(
-        self, methods: dict[str, slice], scores: Float[np.ndarray, "config seed"]
-    ) -> Int[np.ndarray, "seed method"]:
-        """For each seed, the config that all the other seeds choose."""
-        return self.select(methods, mean_over(scores, 1 - np.eye(scores.shape[1])))
 
 
 def larger_half(count: int) -> int:

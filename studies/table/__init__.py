@@ -1,1 +1,1 @@
-"""From a folder, a file or a DataFrame to an audited table, and on to one dense grid per setting."""
+"""From a folder, a file or a DataFrame to an audited table, then to a dense grid per setting."""

@@ -28,11 +28,13 @@ def drop_repeats(table: pd.DataFrame, reading: Reading) -> pd.DataFrame:
     if not repeated.any():
         return table
     # Columns outside the schema, such as a row number or a time, may differ between repeats.
-    compared = [name for name in table if name in schema.COLUMNS or name.startswith(schema.HP)]
+    compared = [
+        name for name in table.columns if name in schema.COLUMNS or name.startswith(schema.HP)
+    ]
     distinct = table.loc[repeated, compared].drop_duplicates()
     if (clash := _first_clash(distinct, _KEY, reading)) is not None:
         row, places = clash
-        others = [name for name in table if name not in compared]
+        others = [name for name in table.columns if name not in compared]
         hint = f" If {listing(others)} tells them apart, map it with columns=." if others else ""
         reading.refuse(
             f"{places} for one trial and task ({_describe(row)}, task {row['task']}). Remove the "
@@ -49,7 +51,10 @@ def drop_repeats(table: pd.DataFrame, reading: Reading) -> pd.DataFrame:
 def check_constants(table: pd.DataFrame, reading: Reading) -> None:
     """A config has one value of each hyperparameter, and a setting has one score rule."""
     config = ["setting", "method", "config"]
-    for key, values in ((config, schema.hyperparameters(table)), (["setting"], ["score_rule"])):
+    for key, values in (
+        (config, schema.hyperparameters(table.columns)),
+        (["setting"], ["score_rule"]),
+    ):
         if (clash := _first_clash(table[key + values].drop_duplicates(), key, reading)) is not None:
             row, places = clash
             reading.refuse(
@@ -82,8 +87,8 @@ def score_divergence(table: pd.DataFrame, flagged: bool, reading: Reading) -> No
         trials = table[zeroed].drop_duplicates(list(schema.TRIAL))
         reading.notes.append(
             f"Accuracy turns NaN in {count(len(trials), 'trial')}, scored as diverged: 0 from that "
-            f"task on, since the chance level is unknown. The first is {_describe(trials.iloc[0])}, "
-            f"at {reading.place(trials.index[0])}."
+            f"task on, since the chance level is unknown. The first is "
+            f"{_describe(trials.iloc[0])}, at {reading.place(trials.index[0])}."
         )
 
 
@@ -106,7 +111,7 @@ def _first_clash(
         return None
     second = distinct.iloc[int(again.argmax())]
     first = distinct.iloc[int(np.argmax((distinct[key] == second[key]).all(axis="columns")))]
-    name = next(name for name in distinct if str(first[name]) != str(second[name]))
+    name = next(name for name in distinct.columns if str(first[name]) != str(second[name]))
     places = f"{reading.place(first.name)} and {reading.place(second.name)}"
     return second, f"{places} give {name} different values, {first[name]} and {second[name]},"
 

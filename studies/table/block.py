@@ -50,7 +50,7 @@ def complete_block(
     slot[trial_config, trial_seed] = np.arange(len(by_trial))
     present = slot != _MISSING
     kept_seeds = _best_seeds(present, method)
-    kept = present[:, kept_seeds].all(axis=1)
+    kept = np.asarray(present[:, kept_seeds].all(axis=1))
     if not kept_seeds.all():
         notes.append(
             f"left out seed {listing(seeds[~kept_seeds])}, which not every config has, so that all "

@@ -149,8 +149,9 @@ def _rows(body: memoryview, header: _Header, first_line: int, reading: Reading) 
         if not ragged or is_remark(ragged[-1].text):
             reading.refuse(f"cannot be split into cells ({error}). Look for an unclosed quote.")
         row = ragged[-1]
+        place = reading.place(first_line + row.number - 1)
         reading.refuse(
-            f"{reading.place(first_line + row.number - 1)} has {count(row.actual_columns, 'cell')}, "
+            f"{place} has {count(row.actual_columns, 'cell')}, "
             f"and the header has {len(names)}: {row.text[:80]!r}. Complete or remove it, and put "
             f"quotes around any value that holds {header.separator!r}."
         )

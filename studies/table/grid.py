@@ -67,6 +67,11 @@ class Grid:
         """How many configs each method has."""
         return {method: span.stop - span.start for method, span in self.methods.items()}
 
+    @property
+    def tuned(self) -> dict[str, slice]:
+        """The methods that have configs to choose from."""
+        return {name: span for name, span in self.methods.items() if self.budgets[name] > 1}
+
     def has(self, measure: str) -> bool:
         return bool(np.isfinite(self.scores(measure)).all())
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from studies.wording import listing
 
 Source = str | os.PathLike[str] | pd.DataFrame
 
+_KEYS = (*schema.TRIAL, "task", "score_rule")
 _DEFAULTS = {"setting": "results", "task": 0, "score_rule": "mean"}
 
 
@@ -74,9 +76,6 @@ def _joined(frames: list[pd.DataFrame], headers: Headers, reading: Reading) -> p
     return table
 
 
-_KEYS = (*schema.TRIAL, "task", "score_rule")
-
-
 def _named(frame: pd.DataFrame, headers: Headers, reading: Reading) -> pd.DataFrame:
     theirs = [str(name) for name in frame.columns]
     ours = headers.rename(theirs, reading)
@@ -96,7 +95,7 @@ def _without_remarks(frame: pd.DataFrame, reading: Reading) -> pd.DataFrame:
     if pd.api.types.is_integer_dtype(seeds) and not seeds.hasnans:
         return frame
     suspects = frame[_blank(seeds) | _blank(frame["method"])]
-    filled = sum(~_blank(suspects[name]) for name in suspects).astype(int)
+    filled = pd.DataFrame({name: ~_blank(suspects[name]) for name in suspects}).sum(axis="columns")
     if len(remarks := filled.index[filled == 1]):
         reading.notes.append(
             f"Skipped what is no row of the table: {reading.unit} {listing(remarks)}."
@@ -131,7 +130,7 @@ def _config_labels(table: pd.DataFrame) -> pd.Series:
     names = schema.hyperparameters(table.columns)
     config = table.groupby(names, dropna=False, sort=False).ngroup()
 
-    def label(values: tuple[object, ...]) -> str:
+    def label(values: tuple[Any, ...]) -> str:
         return " ".join(
             f"{name.removeprefix(schema.HP)}={str(value).removesuffix('.0')}"
             for name, value in zip(names, values, strict=True)

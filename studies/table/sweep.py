@@ -1,6 +1,6 @@
 """An audited table with its grids: built once, and shared by all the studies of a report."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import pandas as pd
@@ -21,11 +21,11 @@ class Sweep:
     manifest: dict[str, object]
 
     @staticmethod
-    def of(results: "Results", manifest: dict[str, object] | None = None) -> "Sweep":
+    def of(results: "Results", manifest: Mapping[str, object] | None = None) -> "Sweep":
         if isinstance(results, Sweep):
             return results
         table = load(results)
-        notes, manifest = table.attrs["notes"], manifest or table.attrs.get("manifest", {})
+        notes, manifest = table.attrs["notes"], dict(manifest or table.attrs.get("manifest", {}))
         table.attrs = {}  # pandas would copy them at every operation
         notes = [*notes, *_unfinished(table, manifest)]
         grids, settings = [], {}

@@ -1,0 +1,95 @@
+"""`python -m studies.bench`: time and memory of all studies on a synthetic table of the paper's size.
+
+The table is written to a temporary folder first. A fresh process then reads it and computes every
+statistic, so that its peak memory is that of a user's run.
+"""
+
+import argparse
+import json
+import multiprocessing
+import resource
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+from studies import folder, registry
+from studies.table.sweep import Sweep
+from studies.table.synthetic import synthetic
+
+_SETTINGS = {
+    "shuffled-cifar10-mlp": (20, 100, "mean"),
+    "permuted-cifar10-mlp": (20, 100, "mean"),
+    "noisy-cifar10-mlp": (20, 10, "final"),
+    "shuffled-cifar100-resnet18": (10, 30, "mean"),
+    "permuted-cifar100-resnet18": (10, 30, "mean"),
+    "noisy-cifar100-resnet18": (10, 10, "final"),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m studies.bench", description=__doc__)
+    parser.add_argument("--times", type=int, default=1, help="this many times the paper's rows")
+    parser.add_argument("--grow", choices=["tasks", "seeds", "configs"], default="tasks")
+    parser.add_argument("--csv", action="store_true", help="read a CSV file, not a sweep folder")
+    parser.add_argument("--report", metavar="FOLDER", help="also draw and write the report there")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as directory:
+        source = Path(directory) / ("results.csv" if options.csv else "sweep")
+        steps = [(_write, source, options.grow, options.times), (_measure, source, options.report)]
+        for function, *arguments in steps:
+            process = multiprocessing.get_context("spawn").Process(target=function, args=arguments)
+            process.start()
+            process.join()
+            if process.exitcode:
+                sys.exit(1)
+
+
+def _write(source: Path, grow: str, times: int) -> None:
+    parts = []
+    for index, (name, (seeds, tasks, rule)) in enumerate(_SETTINGS.items()):
+        counts = {"configs": 40, "seeds": seeds, "tasks": tasks}
+        counts[grow] *= times
+        table = synthetic(name, score_rule=rule, seed=index, **counts)
+        parts.append(pa.Table.from_pandas(table, preserve_index=False))
+    if source.suffix == ".csv":
+        pyarrow.csv.write_csv(pa.concat_tables(parts), source)
+        return
+    (source / "results").mkdir(parents=True)
+    (source / "manifest.json").write_text(
+        json.dumps({"format": folder.FORMAT, "data": "synthetic"})
+    )
+    for name, part in zip(_SETTINGS, parts, strict=True):
+        pq.write_table(part, source / "results" / f"{name}.parquet")
+
+
+def _measure(source: Path, report: str | None) -> None:
+    clock = [time.perf_counter()]
+
+    def lap(name: str) -> None:
+        clock.append(time.perf_counter())
+        print(f"{name:<16}{clock[-1] - clock[-2]:7.1f} s", flush=True)
+
+    sweep = Sweep.of(source)
+    trials = sum(grid.rows[..., 0].size for grid in sweep.grids)
+    print(f"Synthetic table: {trials:,} trials, {len(sweep.table):,} rows; 1,000 draws")
+    lap("read and audit")
+    reports = {}
+    for name in registry.NAMES:
+        reports |= registry.run(name, sweep)
+        lap(name)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+        1 if sys.platform == "darwin" else 1024
+    )
+    print(f"{'all statistics':<16}{clock[-1] - clock[0]:7.1f} s, peak memory {peak / 1e9:.2f} GB")
+    if report:
+        registry.Reports(reports, {}, sweep, draws=1000, seed=0).write(report)
+        lap("figures and page")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,173 @@
+"""Does a ranking of methods carry over to new seeds? Sections 3.3, 4.1 and D.3 of the paper.
+
+Half of the seeds are held out, and rank the methods by their best config. Each protocol tunes and
+ranks the methods on the other half:
+
+1. selects on validation accuracy, and reports the test accuracy of the same seeds;
+2. selects on half of those seeds, and reports on the rest;
+3. selects on the first fifth of the tasks, and reports on the others.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+
+from studies.figures import dots
+from studies.report.report import Plot, Report, stacked
+from studies.resampling.intervals import LEVEL, probability, spread
+from studies.resampling.noise import beyond_noise
+from studies.resampling.paired import Tuned
+from studies.resampling.rankings import kendall_tau
+from studies.resampling.selection import SHUFFLES, Draws, larger_half, mean_over
+from studies.table.grid import Grid
+from studies.table.sweep import Results, Sweep, shortfall
+from studies.wording import listing
+
+__all__ = ["run"]
+
+Scores = Float[np.ndarray, "*table config seed"]
+Outcome = tuple[Float[np.ndarray, " draw"], Float[np.ndarray, " draw"]]
+"""Kendall's tau against the held-out ranking, and whether the two are the same."""
+
+_NEEDS: dict[int, Callable[[Grid], str | None]] = {
+    1: lambda grid: None if grid.has("validation_accuracy") else "a `validation_accuracy` column",
+    2: partial(shortfall, seeds=3),
+    3: partial(shortfall, tasks=2),
+}
+
+
+def run(results: Results, *, draws: int = 1000, seed: int = 0) -> Report:
+    """Each protocol that the table allows, against the ranking on held-out seeds."""
+    sweep = Sweep.of(results)
+    grids, notes = sweep.grids_for("protocols", _lacks)
+    tables, findings = [], {}
+    for grid in grids:
+        random = Draws(draws, seed)
+        measures = _measures(grid)
+        real = _outcomes(grid, measures[None], random)
+        shuffled = random.shuffled(measures, min(SHUFFLES, draws))
+        chance = _outcomes(grid, shuffled, Draws(len(shuffled), seed))
+        tables += [_row(grid, protocol, real[protocol], chance[protocol]) for protocol in real]
+        findings[grid.setting] = " ".join(
+            [_finding(grid, real, random, len(grids)), *_left_out(grid)]
+        )
+    agreement = stacked(tables)
+    return Report(
+        name="protocols",
+        question="Does the ranking of methods carry over to new seeds, and under which protocol?",
+        findings=findings,
+        summary=agreement[["setting", "protocol", "kendall_tau", "low", "high", "p_exact"]],
+        tables={"agreement": agreement},
+        plots={
+            "agreement": Plot(
+                "The paper's Figure 3: each protocol's ranking of methods against that of "
+                "held-out seeds. Bars: spread over splits.",
+                partial(
+                    dots.protocols,
+                    sweep,
+                    agreement,
+                    "kendall_tau",
+                    "Kendall's τ with held-out ranking",
+                ),
+            ),
+            "exact_match": Plot(
+                "The paper's Figure 13: how often the two rankings are the same. Bars: "
+                "resampling error.",
+                partial(
+                    dots.protocols, sweep, agreement, "p_exact", "P(ranking is the held-out one)"
+                ),
+            ),
+        },
+        notes=notes,
+    )
+
+
+def _lacks(grid: Grid) -> str | None:
+    needs = {protocol: need(grid) for protocol, need in _NEEDS.items()}
+    none_left = "; or ".join(f"for Protocol {number}, {need}" for number, need in needs.items())
+    return shortfall(grid, seeds=2, methods=2) or (none_left if all(needs.values()) else None)
+
+
+def _left_out(grid: Grid) -> list[str]:
+    return [
+        f"Protocol {number} needs {need(grid)}." for number, need in _NEEDS.items() if need(grid)
+    ]
+
+
+def _measures(grid: Grid) -> Float[np.ndarray, "config seed 4"]:
+    """The metric, validation accuracy, and the metric on early and on late tasks."""
+    early = math.ceil(grid.tasks / 5)
+    windows = [slice(early), slice(min(early, grid.tasks - 1), None)]
+    scores = [grid.scores(), grid.scores("validation_accuracy")]
+    return np.stack(scores + [grid.scores(tasks=window) for window in windows], axis=-1)
+
+
+def _outcomes(
+    grid: Grid, measures: Float[np.ndarray, "table config seed 4"], draws: Draws
+) -> dict[int, Outcome]:
+    """One table serves all draws, or each draw has a table of its own."""
+    test, validation, early, late = np.moveaxis(measures, -1, 0)
+    places = draws.places(grid.seeds).reshape(len(measures), -1, grid.seeds)
+    working = places < larger_half(grid.seeds)
+    selecting = places < larger_half(larger_half(grid.seeds))
+
+    def on(scores: Scores, seeds: np.ndarray) -> Float[np.ndarray, "draw config"]:
+        return mean_over(scores, seeds.astype(float)).reshape(draws.count, -1)
+
+    held_out = on(test, ~working)
+    truth = draws.select_and_score(grid.methods, on=held_out, report=held_out)
+    protocols = {
+        1: ((validation, working), (test, working)),
+        2: ((test, selecting), (test, working & ~selecting)),
+        3: ((early, working), (late, working)),
+    }
+    outcomes = {}
+    for number, (select, report) in protocols.items():
+        if not _NEEDS[number](grid):
+            scores = draws.select_and_score(grid.methods, on=on(*select), report=on(*report))
+            same = (draws.order(scores) == draws.order(truth)).all(axis=-1)
+            outcomes[number] = kendall_tau(scores, truth), same
+    return outcomes
+
+
+def _row(grid: Grid, protocol: int, real: Outcome, shuffled: Outcome) -> pd.DataFrame:
+    row = {
+        "setting": grid.setting,
+        "protocol": protocol,
+        **spread("kendall_tau", real[0], main=True),
+        **probability("p_exact", real[1]),
+        "kendall_tau_shuffled": shuffled[0].mean(),
+        "p_exact_shuffled": shuffled[1].mean(),
+    }
+    return pd.DataFrame([row])
+
+
+def _finding(grid: Grid, outcomes: dict[int, Outcome], draws: Draws, settings: int) -> str:
+    scores = grid.scores()
+    tuned = Tuned.of(grid.methods, scores, draws).scores.T
+    if not (beyond_noise([scores], settings) and beyond_noise([tuned], settings)):
+        return (
+            f"The data cannot tell: on these {grid.seeds} seeds the tuned methods differ no more "
+            "than noise would make them, so there is no ranking to carry over."
+        )
+    taus = {number: tau for number, (tau, _) in outcomes.items()}
+    agreements = listing(
+        f"{tau.mean():.2f} under Protocol {number} (exactly the same in {same.mean():.0%} of splits)"
+        for number, (tau, same) in outcomes.items()
+    )
+    finding = f"The ranking agrees with that of held-out seeds at a Kendall's τ of {agreements}."
+    if len(taus) == 1:
+        return finding
+    ahead = [
+        f"Protocol {first} does better than Protocol {second}"
+        for first in taus
+        for second in taus
+        if np.mean(taus[first] > taus[second]) >= LEVEL
+    ]
+    if ahead:
+        return f"{finding} In at least {LEVEL:.0%} of splits, {listing(ahead)}."
+    return f"{finding} No protocol is ahead of another in {LEVEL:.0%} of splits."
