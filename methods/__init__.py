@@ -1,14 +1,23 @@
-"""The built-in methods, one file each."""
+"""The built-in methods, one file each, and UPGD as a plain Optax optimiser (`upgd_w`)."""
 
 from core import Method
+from methods.adamw import AdamW
 from methods.cbp import CBP
 from methods.crelu import CReLU, MatchedCReLU
 from methods.hare_tortoise import HareTortoise
 from methods.l2_init import L2Init
 from methods.layer_norm import LayerNorm
 from methods.online import Online
+from methods.pgd import PGD
 from methods.redo import ReDo
+from methods.s_ewc import StreamingEWC
+from methods.s_mas import StreamingMAS
+from methods.s_rwalk import StreamingRWalk
+from methods.s_si import StreamingSI
+from methods.sgdw import SGDW
 from methods.shrink_perturb import ShrinkPerturb
+from methods.shrink_perturb_step import ShrinkPerturbStep
+from methods.upgd import UPGD, VARIANTS, upgd_w
 
 METHODS: dict[str, type[Method]] = {
     "online": Online,
@@ -20,11 +29,26 @@ METHODS: dict[str, type[Method]] = {
     "hare_tortoise": HareTortoise,
     "shrink_perturb": ShrinkPerturb,
     "cbp": CBP,
+    "upgd": UPGD,
+    # One departure each. `methods.upgd.VARIANTS` has their combinations too.
+    **{name: method for name, method in VARIANTS.items() if sum(method.variant) == 1},
+    "sgdw": SGDW,
+    "adamw": AdamW,
+    "pgd": PGD,
+    "shrink_perturb_step": ShrinkPerturbStep,
+    "s_ewc": StreamingEWC,
+    "s_mas": StreamingMAS,
+    "s_si": StreamingSI,
+    "s_rwalk": StreamingRWalk,
 }
 
 __all__ = [
     "CBP",
     "METHODS",
+    "PGD",
+    "SGDW",
+    "UPGD",
+    "AdamW",
     "CReLU",
     "HareTortoise",
     "L2Init",
@@ -33,4 +57,10 @@ __all__ = [
     "Online",
     "ReDo",
     "ShrinkPerturb",
+    "ShrinkPerturbStep",
+    "StreamingEWC",
+    "StreamingMAS",
+    "StreamingRWalk",
+    "StreamingSI",
+    "upgd_w",
 ]
