@@ -26,13 +26,14 @@ class Reorder(View):
     order: Int[np.ndarray, " features"]
 
     def __call__(self, inputs: Inputs) -> Inputs:
-        def reorder(inputs: Inputs) -> Inputs:
-            flat = inputs.reshape(len(inputs), -1)
-            return flat.at[:, self.order].get(mode="promise_in_bounds").reshape(inputs.shape)
+        def reorder(flat: Inputs) -> Inputs:
+            return flat.at[:, self.order].get(mode="promise_in_bounds")
 
         # Shifts that leave the inputs alone share the program without paying for the gather.
         moved = (self.order != jnp.arange(len(self.order), dtype=self.order.dtype)).any()
-        return jax.lax.cond(unvmap_any(moved), reorder, lambda inputs: inputs, inputs)
+        flat = inputs.reshape(len(inputs), -1)
+        flat = jax.lax.cond(unvmap_any(moved), reorder, lambda flat: flat, flat)
+        return flat.reshape(inputs.shape)
 
 
 class Examples(eqx.Module):

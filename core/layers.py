@@ -1,12 +1,12 @@
 """Dense, convolutional and pooling layers. Each takes a whole batch, with channels last."""
 
-import functools
-import itertools
+import math
 
 import equinox as eqx
-import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
+
+from core.windows import take, windows
 
 Images = Float[Array, "batch height width channels"]
 
@@ -27,7 +27,7 @@ class Conv(eqx.Module):
     """Cross-correlation with a square kernel and zero padding.
 
     Inside a loop, XLA's CPU convolution is about ten times slower than the same sum written as
-    one matrix product over shifted slices, so `native` is for accelerators only.
+    one matrix product over its windows, so `native` is for accelerators only.
     """
 
     weight: Float[Array, "outputs inputs size size"]
@@ -46,29 +46,22 @@ class Conv(eqx.Module):
         return lax.conv_general_dilated(x, self.weight, strides, padding, dimension_numbers=layout)
 
     def _multiply(self, x: Images) -> Images:
-        windows = _windows(x, self.weight.shape[-1], self.stride, self.padding, fill=0)
-        patches = jnp.concatenate(windows, axis=-1)
-        kernel = self.weight.transpose(0, 2, 3, 1).reshape(len(self.weight), -1)
-        return (patches.reshape(-1, kernel.shape[1]) @ kernel.T).reshape(*patches.shape[:3], -1)
+        (batch, height, width, inputs), (outputs, _, size, _) = x.shape, self.weight.shape
+        walk = windows(height, width, size, self.stride, self.padding)
+        kernel = self.weight.reshape(outputs, inputs, -1).transpose(0, 2, 1)
+        if height * width < size * size:
+            # Most taps would fall on padding: one dense layer over the whole image does less.
+            matrix = take(kernel, walk.taps).transpose(1, 0, 2, 3).reshape(-1, x[0].size)
+            y = x.reshape(batch, -1) @ matrix.T
+        else:
+            patches = take(x.reshape(batch, -1, inputs), walk.pixels)
+            y = patches.reshape(-1, kernel[0].size) @ kernel.reshape(outputs, -1).T
+        return y.reshape(batch, *walk.shape, outputs)
 
 
 def max_pool(x: Images, size: int, stride: int, padding: int = 0) -> Images:
-    """The maximum of each window. A tie goes to the first, and so does its gradient."""
-    windows = _windows(x, size, stride, padding, fill=-jnp.inf)
-    return functools.reduce(lambda best, other: jnp.where(other > best, other, best), windows)
-
-
-def _windows(x: Images, size: int, stride: int, padding: int, fill: float) -> list[Images]:
-    """What each position of a sliding window sees, row by row."""
-    margin = (padding, padding)
-    x = jnp.pad(x, ((0, 0), margin, margin, (0, 0)), constant_values=fill)
+    """The maximum of each window. Equal maxima share the gradient."""
     batch, height, width, channels = x.shape
-    return [
-        lax.slice(
-            x,
-            (0, row, column, 0),
-            (batch, height - size + 1 + row, width - size + 1 + column, channels),
-            (1, stride, stride, 1),
-        )
-        for row, column in itertools.product(range(size), repeat=2)
-    ]
+    walk = windows(height, width, size, stride, padding)
+    seen = take(x.reshape(batch, -1, channels), walk.pixels, -math.inf)
+    return seen.max(2).reshape(batch, *walk.shape, channels)

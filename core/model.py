@@ -104,15 +104,20 @@ class Design:
         """The layer norm to put before a nonlinearity, if this design has them."""
         return LayerNorm(channels) if self.layer_norm else None
 
-    @functools.cached_property
+    @property
     def outline(self) -> Model:
         """The model with shapes in place of arrays."""
-        return jax.eval_shape(lambda: self.build(key=jax.random.key(0)))
+        return _outline(self, jax.dtypes.canonicalize_dtype(float))
 
     @property
     def parameter_count(self) -> int:
         """How many numbers the optimiser trains."""
         return sum(leaf.size for leaf in jax.tree.leaves(parameters(self.outline)))
+
+
+@functools.cache
+def _outline(design: Design, _float: Any) -> Model:
+    return jax.eval_shape(lambda: design.build(key=jax.random.key(0)))
 
 
 def parameters(model: Tree) -> Tree:

@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, PyTree, Shaped
 from core import trial
 from core.data import SPLITS, Batches, Exam, Examples
 from core.method import Learner
-from core.model import Model
+from core.model import Design, Model
 from core.rule import Rule
 from core.seating import Per, Seating, over_pack
 from core.trial import Position, Problem, TrialState
@@ -45,8 +45,11 @@ class Pack:
         self._seeds = self.seating.place(np.array(seeds, np.int32), "seed")
         self._examples = self.seating.place(examples, "pack")
         if state is None:
-            start = self._program(trial.start, problem, ("config", "seed"))
-            self._state: TrialState = start(self._rules, self._seeds)
+            # Drawing weights is slow to compile, so all methods of a design share that program.
+            draw = self._program(_initial_model, problem.design, ("config", "seed"))
+            slots = self.seating.place(np.zeros(len(rules), np.int32), "config")
+            start = self._program(trial.start, problem, ("trial", "config"))
+            self._state: TrialState = start(draw(slots, self._seeds), self._rules)
         else:
             self._state = self.seating.place(state, "trial")
 
@@ -112,7 +115,7 @@ class Pack:
 def outline(problem: Problem, rule: Rule) -> TrialState:
     """The shapes and types of one trial's state."""
     start = functools.partial(trial.start, problem)
-    return jax.eval_shape(start, jax.tree.map(_as_array, rule), np.int32(0))
+    return jax.eval_shape(start, problem.design.outline, jax.tree.map(_as_array, rule))
 
 
 def stack(trees: Sequence[PyTree]) -> PyTree:
@@ -122,6 +125,10 @@ def stack(trees: Sequence[PyTree]) -> PyTree:
 
 def _as_array(leaf: Any) -> np.ndarray | Array:
     return np.asarray(leaf, jax.dtypes.canonicalize_dtype(np.result_type(leaf)))
+
+
+def _initial_model(design: Design, _slot: Array, seed: Array) -> Model:
+    return trial.initial_model(design, seed)
 
 
 def _evaluated(_: None, learner: Learner, rule: Rule) -> Model:

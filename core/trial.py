@@ -47,9 +47,13 @@ class Position(eqx.Module):
     starts_task: Bool[Array, ""]
 
 
-def start(problem: Problem, rule: Rule, seed: Int[Array, ""]) -> TrialState:
+def initial_model(design: Design, seed: Int[Array, ""]) -> Model:
+    """The model that every config and method of this design and seed starts from."""
+    return design.build(key=device_key(seed, "initial model", 0))
+
+
+def start(problem: Problem, model: Model, rule: Rule) -> TrialState:
     """The state before the first step."""
-    model = problem.design.build(key=device_key(seed, "initial model", 0))
     return TrialState(rule.start(model), Tally.empty(problem.tallied), jnp.zeros((), bool))
 
 

@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from core import MLP, Design, ResNet18, Step
-from core.keys import device_key
 from core.objectives import Classification
 from core.pack import stack
 from core.rule import Rule
+from core.trial import initial_model
 
 TINY_MLP = Design(MLP, input_shape=(6,), outputs=3, widths=(8, 7))
 TINY_RESNET = Design(ResNet18, input_shape=(6, 6, 2), outputs=3, widths=(4,), stem=3)
@@ -67,9 +67,7 @@ class Stepper:
         return _run(name, self.rule, self.learner, vars(step))
 
 
-@eqx.filter_jit
-def _build(design, seed):
-    return design.build(key=device_key(seed, "initial model", 0))
+_build = eqx.filter_jit(initial_model)
 
 
 @eqx.filter_jit
