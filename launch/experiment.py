@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import jax
 
-from core import Design, Method
+from core import Design, Method, StepMeasure
 from core.data import Examples
 from core.errors import InputError
 from core.initializers import INITIALIZERS
@@ -19,6 +19,7 @@ from launch.components import Component
 from launch.configs import Config
 from launch.keys import Keys
 from launch.setting import Setting
+from methods.upgd import UtilityCorrelations
 from streams import datasets, inputs
 from streams.stream import Stream
 
@@ -60,11 +61,16 @@ class Experiment:
     stream: Stream
     examples: Examples
     design: Design
+    measures: tuple[StepMeasure, ...] = ()
 
     def problem(self, rule: Rule) -> Problem:
         """What is static about the trials of a rule."""
         objective = Regression() if self.stream.dataset.classes is None else Classification()
-        return Problem(rule.method.shape(self.design), objective)
+        design = rule.method.shape(self.design)
+        for measure in self.measures:
+            if isinstance(measure, UtilityCorrelations):
+                measure.check(design)
+        return Problem(design, objective, self.measures)
 
     def trials(self) -> Iterator[Trial]:
         """Every trial that is asked for."""
@@ -85,6 +91,7 @@ def prepare(settings: Sequence[Setting], keys: Keys) -> list[Experiment]:
         for name, setting, listed in zip(names, settings, methods, strict=True)
     ]
     for setting in settings:
+        components.measures(setting.measures)
         if setting.tasks * setting.steps >= 2**31:
             raise InputError(
                 f"tasks={setting.tasks} of steps={setting.steps} are more than the 2^31 steps "
@@ -144,4 +151,5 @@ def _experiment(
         **{key: getattr(setting, key) for key in _PREPARATION},
         "precision": precision,
     }
-    return Experiment(name, setting, identity, searches, stream, examples, design)
+    measures = components.measures(setting.measures)
+    return Experiment(name, setting, identity, searches, stream, examples, design, measures)

@@ -3,14 +3,23 @@
 from launch.report import Request
 from launch.setting import Setting
 
+_STREAMING = {"plasticity", "forgetting", "utility"}
+
 
 def default_preset(request: Request) -> str:
     """The preset that is run when none is named."""
-    return "quick"
+    return "upgd-quick" if _STREAMING & set(request.names) else "quick"
 
 
 def provide(setting: Setting, request: Request) -> Setting:
     """The setting with what the studies need beside it."""
-    wanted = "crelu" in request.names or (request.everything and "crelu" in setting.methods)
-    extra = ("crelu", "crelu_matched") if wanted else ()
-    return setting.replace(methods=tuple(dict.fromkeys((*setting.methods, *extra))))
+    methods, measures = setting.methods, setting.measures
+    if "crelu" in request.names or (request.everything and "crelu" in methods):
+        methods = (*methods, "crelu", "crelu_matched")
+    streaming = setting.batch_size == 1
+    wanted = "plasticity" in request.names or (request.everything and streaming)
+    if wanted and "none" not in measures:
+        measures = (*measures, "plasticity")
+    return setting.replace(
+        methods=tuple(dict.fromkeys(methods)), measures=tuple(dict.fromkeys(measures))
+    )

@@ -13,8 +13,9 @@ class Setting:
         configs: None runs the values in `best`, and searches nothing.
         widths: None is the model's default.
         evaluation: None scores all examples.
+        measures: What is recorded beyond accuracy and loss. It is no part of a trial's identity.
         spaces: Values in place of the declared ones, by `OWNER.NAME`. The owner is a method or a
-            shared optimiser: `redo.period`, `adam.lr`.
+            shared optimiser: `redo.period`, `adam.lr`. A bare name applies to every owner.
         best: Published values, keyed likewise.
     """
 
@@ -34,6 +35,7 @@ class Setting:
     initializer: str = "lecun_normal"
     pool: int = 1
     scaling: str = "standard"
+    measures: tuple[Any, ...] = ()
     spaces: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     best: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 

@@ -2,12 +2,19 @@
 
 import dataclasses
 
-from core.errors import unknown
+from core.errors import InputError, unknown
 from launch.keys import Keys
 from launch.presets.design import PAPER, QUICK, SMALL
+from launch.presets.streaming import UPGD, UPGD_QUICK
 from launch.setting import Setting
 
-PRESETS: dict[str, tuple[Setting, ...]] = {"quick": QUICK, "small": SMALL, "paper": PAPER}
+PRESETS: dict[str, tuple[Setting, ...]] = {
+    "quick": QUICK,
+    "small": SMALL,
+    "paper": PAPER,
+    "upgd-quick": UPGD_QUICK,
+    "upgd": UPGD,
+}
 
 _PICKING = ("model", "shift", "dataset")
 # What was chosen to suit a field does not outlive it.
@@ -23,11 +30,33 @@ def resolve(preset: str, keys: Keys) -> list[Setting]:
         for field in dataclasses.fields(Setting)
         if field.name not in _PICKING and (value := getattr(keys, field.name, None)) is not None
     }
-    return [
-        setting.replace(**overrides)
+    offered = PRESETS[preset]
+    if keys.study == ("utility",):
+        offered = tuple(filter(_records_utility, offered)) or offered
+    picked = [
+        setting
         for shift in keys.streams or [None]
-        for setting in _pick(PRESETS[preset], keys.model, shift, keys.dataset)
+        for setting in _pick(offered, keys.model, shift, keys.dataset)
     ]
+    if not _wants_utility(keys):
+        picked = [setting for setting in picked if not _records_utility(setting)] or picked
+    settings = [setting.replace(**overrides) for setting in picked]
+    if "utility" in (keys.study or ()) and not any(map(_records_utility, settings)):
+        raise InputError(
+            f"study=utility needs the measure utility, which these settings of preset={preset} do "
+            "not record. Run study=utility alone, or add measures=[utility]."
+        )
+    return settings
+
+
+def _records_utility(setting: Setting) -> bool:
+    return "utility" in setting.measures
+
+
+def _wants_utility(keys: Keys) -> bool:
+    """Whether to train the utility study's own problem, which compares no methods."""
+    names = keys.study or ("all",)
+    return "utility" in names or (names in (("all",), ("none",)) and keys.methods is None)
 
 
 def _pick(settings: tuple[Setting, ...], *wanted: object) -> list[Setting]:
@@ -38,4 +67,6 @@ def _pick(settings: tuple[Setting, ...], *wanted: object) -> list[Setting]:
             chosen = matching
         else:
             changes |= {field: value, **_DEPENDENT.get(field, {})}
+    if changes.get("model") == "cnn":
+        changes["pool"] = 1  # Pooled images are too small for its two unpadded convolutions.
     return [chosen[0].replace(**changes)] if changes else chosen

@@ -78,21 +78,25 @@ def true_utility(model: Model, step: Step) -> Float[Array, " weights"]:
 
     # The last index zeroes nothing. Computed beside the others, its loss is rounded as theirs
     # are, so weights without any effect tie at exactly 0.
-    losses = jax.vmap(loss_without)(jnp.arange(len(weights) + 1))
+    losses = jax.lax.map(loss_without, jnp.arange(len(weights) + 1))
     return losses[:-1] - losses[-1]
 
 
 def spearman(rows: Float[Array, "rows n"], other: Float[Array, " n"]) -> Float[Array, " rows"]:
     """Each row's rank correlation with `other`, by mid-ranks; 0 where either is constant."""
-    ranks, other_ranks = jax.vmap(_centred_ranks)(rows), _centred_ranks(other)
-    norms = jnp.linalg.vector_norm(ranks, axis=1) * jnp.linalg.vector_norm(other_ranks)
-    return ranks @ other_ranks / jnp.maximum(norms, 1)
+    ranks = jax.vmap(_centred_ranks)(jnp.vstack([rows, other]))
+    norms = jnp.linalg.vector_norm(ranks, axis=1)
+    return ranks[:-1] @ ranks[-1] / jnp.maximum(norms[:-1] * norms[-1], 1)
 
 
 def _centred_ranks(values: Float[Array, " n"]) -> Float[Array, " n"]:
     """Twice each mid-rank's distance from the mean: the values below it less those above it."""
-    # At these sizes, comparing all pairs is faster than XLA's sort.
-    return jnp.sign(values[None, :] - values[:, None]).sum(0)
+
+    def count(ranks: Array, other: Array) -> tuple[Array, None]:
+        return ranks + jnp.sign(values - other), None
+
+    # For a few hundred values on a CPU, this is four times as fast as `rankdata`, which sorts.
+    return jax.lax.scan(count, jnp.zeros_like(values), values, unroll=8)[0]
 
 
 def _losses(model: Model, step: Step) -> Float[Array, " batch"]:

@@ -51,7 +51,7 @@ class GatedDescent:
     def update(
         self, updates: Any, state: Any, params: Any = None, **arguments: Any
     ) -> tuple[Any, UPGDState]:
-        """Takes standard normal `noise` and, for second order, the Hessian's diagonal `curvature`."""
+        """Takes standard normal `noise` and, for second order, HesScale's `curvature`."""
         instant = utility.of_weights(params, updates, arguments.get("curvature"))
         if self.feature:
             instant = utility.of_units(instant)
