@@ -1,18 +1,20 @@
 """Orbax checkpoints of trials: state on a leading trial axis, with no device axis or padding."""
 
+import asyncio
 import dataclasses
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 import numpy as np
 import orbax.checkpoint as ocp
+import tensorstore
 from etils import epath
 from jaxtyping import Shaped
 
-from core.measures import Tally
 from core.trial import TrialState
 
 Arrays = dict[str, Shaped[np.ndarray, "trials ..."]]
@@ -20,6 +22,13 @@ Arrays = dict[str, Shaped[np.ndarray, "trials ..."]]
 
 class DamagedCheckpoint(Exception):
     """A checkpoint cannot be read, or does not hold what was written."""
+
+    def __init__(self, name: str, reason: str) -> None:
+        super().__init__(name, reason)
+        self.name, self.reason = name, reason
+
+    def __str__(self) -> str:
+        return self.reason
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,13 +72,13 @@ class Snapshot:
     def restore(self, outline: TrialState) -> TrialState:
         """The state, given one trial's outline. A tally that was not kept is NaN for this task."""
         trials = len(next(iter(self.state.values())))
-        tallies = flatten(dataclasses.replace(outline, learner=None, diverged=None))
-        stored = {name: np.full(trials, np.nan) for name in tallies} | self.state
-        state = unflatten(outline, stored, exempt=tallies)
-        tally: Tally = jax.tree.map(
-            lambda leaf, shape: leaf.astype(shape.dtype), state.tally, outline.tally
+        untallied = jax.tree.map(
+            lambda shape: np.full((trials, *shape.shape), np.nan, shape.dtype), outline.tally
         )
-        return dataclasses.replace(state, tally=tally)
+        defaults = flatten(
+            dataclasses.replace(outline, learner=None, tally=untallied, diverged=None)
+        )
+        return unflatten(outline, defaults | self.state)
 
 
 def flatten(tree: Any) -> Arrays:
@@ -80,55 +89,90 @@ def flatten(tree: Any) -> Arrays:
     }
 
 
-def unflatten(outline: Any, arrays: Arrays, exempt: Mapping[str, Any] = {}) -> Any:
+def unflatten(outline: Any, arrays: Arrays) -> Any:
     """Named arrays as a tree, whose outline lacks the trial axis. Nothing is cast silently."""
-    expected = flatten(outline)
-    for name, shape in expected.items():
-        found = arrays.get(name)
-        matches = found is not None and (found.shape[1:], found.dtype) == (shape.shape, shape.dtype)
-        if not matches and name not in exempt:
+    trials, leaves = len(next(iter(arrays.values()))), []
+    for name, shape in flatten(outline).items():
+        found = arrays.get(name) if shape.size else np.empty((trials, *shape.shape), shape.dtype)
+        if found is None or (found.shape[1:], found.dtype) != (shape.shape, shape.dtype):
             raise ValueError(f"it has no {name} of type {shape.dtype} and shape {shape.shape}")
-    return jax.tree.structure(outline).unflatten(arrays[name] for name in expected)
+        leaves.append(found)
+    return jax.tree.structure(outline).unflatten(leaves)
 
 
-def save(path: epath.Path, snapshot: Snapshot, description: Mapping[str, Any]) -> None:
-    """Writes a checkpoint, which appears whole or not at all. The description is JSON."""
-    groups = {group: arrays for group, arrays in vars(snapshot).items() if arrays}
-    metadata = {"description": description, "digest": _digest(snapshot, description)}
-    with ocp.Checkpointer(ocp.PyTreeCheckpointHandler()) as checkpointer:
-        checkpointer.save(path, groups, force=True, custom_metadata=metadata)
+def save(path: epath.Path, snapshot: Snapshot, description: Any) -> str:
+    """Writes a checkpoint from this process alone, and returns the digest that `load` wants.
 
+    The digest covers the description too, which is any JSON that the caller stores beside it.
 
-def describe(path: epath.Path) -> dict[str, Any]:
-    """A checkpoint's description, without reading its arrays."""
+    Raises:
+        OSError: The disk is full, say.
+    """
+    state = {name: array for name, array in snapshot.state.items() if array.size}  # Orbax's rule.
+    groups = {"state": state} | ({"history": snapshot.history} if snapshot.history else {})
     try:
-        return _metadata(path)["description"]
-    except Exception as error:
-        raise DamagedCheckpoint("its description cannot be read") from error
+        with _checkpointer() as checkpointer:
+            checkpointer.save(path, groups, force=True)
+    except ValueError as error:  # TensorStore's type for a write that failed.
+        if "source locations" not in str(error):
+            raise
+        cause = re.search(r"OS error \d+: (?:[A-Z]+ )?([^\]]+)", str(error))
+        raise OSError(cause[1] if cause else str(error).partition(" [")[0]) from error
+    return _digest(groups, description)
 
 
-def load(path: epath.Path) -> Snapshot:
-    """Reads a checkpoint and checks it against the digest that was stored with it."""
+def load(path: epath.Path, description: Any, digest: str) -> Snapshot:
+    """Reads a checkpoint, and checks that it and its description are what was saved."""
     try:
-        metadata = _metadata(path)
-        with ocp.Checkpointer(ocp.PyTreeCheckpointHandler()) as checkpointer:
+        with _checkpointer() as checkpointer:
             groups = checkpointer.restore(path)
-        snapshot = Snapshot(groups["state"], groups.get("history", {}))
-        intact = _digest(snapshot, metadata["description"]) == metadata["digest"]
+        intact = _digest(groups, description) == digest
+    except MemoryError:
+        raise
     except Exception as error:  # Orbax and TensorStore have no error type for damage.
-        raise DamagedCheckpoint("its arrays cannot be read") from error
+        raise DamagedCheckpoint(path.name, "its arrays cannot be read") from error
     if not intact:
-        raise DamagedCheckpoint("its content differs from what was written")
-    return snapshot
+        raise DamagedCheckpoint(path.name, "its content differs from what was written")
+    return Snapshot(groups["state"], groups.get("history", {}))
 
 
-def _metadata(path: epath.Path) -> dict[str, Any]:
-    return json.loads((path / "_CHECKPOINT_METADATA").read_text())["custom_metadata"]
+class _OwnArrays(ocp.type_handlers.NumpyHandler):
+    """Orbax takes NumPy arrays to be the same on all hosts, and writes only the first host's."""
+
+    async def serialize(self, values: Any, infos: Any, args: Any = None) -> list[Any]:
+        async def write(value: np.ndarray, info: Any) -> None:
+            spec = ocp.serialization.ts_utils.ArrayWriteSpec(
+                info.parent_dir.as_posix(),
+                info.name,
+                global_shape=value.shape,
+                write_shape=value.shape,
+                dtype=value.dtype,
+                use_ocdbt=True,
+                process_id=0,
+            )
+            store = await tensorstore.open(spec.json, create=True, context=info.ts_context)
+            await store.write(value)
+
+        await asyncio.gather(*map(write, values, infos))
+        return []
 
 
-def _digest(snapshot: Snapshot, description: Mapping[str, Any]) -> str:
+def _checkpointer() -> ocp.Checkpointer:
+    host = jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(primary_host=host, active_processes={host})
+    registry = ocp.type_handlers.create_type_handler_registry(
+        (np.ndarray, _OwnArrays() if host else ocp.type_handlers.NumpyHandler()),
+        (jax.Array, ocp.type_handlers.ArrayHandler(array_metadata_store=None)),
+    )
+    handler = ocp.PyTreeCheckpointHandler(
+        multiprocessing_options=alone, type_handler_registry=registry
+    )
+    return ocp.Checkpointer(handler, multiprocessing_options=alone)
+
+
+def _digest(groups: dict[str, Arrays], description: Any) -> str:
     digest = hashlib.sha256(json.dumps(description, sort_keys=True).encode())
-    for name, array in (*sorted(snapshot.state.items()), *sorted(snapshot.history.items())):
+    for name, array in flatten(groups).items():
         digest.update(f"{name} {array.dtype} {array.shape}".encode())
         digest.update(np.ascontiguousarray(array).view(np.uint8).data)
     return digest.hexdigest()

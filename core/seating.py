@@ -49,6 +49,11 @@ class Seating:
         """How many seats each device has."""
         return self._seats["trial"][0].size
 
+    def share(self, device: int) -> tuple[list[int], list[int]]:
+        """The configs and the seeds on the device of that number, without padding."""
+        configs, seeds = (np.unique(self._seats[per][device]) for per in ("config", "seed"))
+        return configs.tolist(), seeds.tolist()
+
     def place(self, tree: PyTree, per: Per) -> PyTree:
         """Puts host arrays on the devices. Their first axis runs over `per`, if not `pack`."""
         if per == "pack":

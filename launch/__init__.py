@@ -1,7 +1,26 @@
 """Runs sweeps: `python -m launch.tpu key=value ...`, or `launch.run` with the same keys."""
 
-from core.errors import InputError
-from launch.signals import Stopped
-from launch.sweep import run
+import importlib
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["InputError", "Stopped", "run"]
+from launch.signals import Stopped
+
+if TYPE_CHECKING:
+    from core.errors import InputError
+    from launch.store.models import load_model
+    from launch.sweep import run
+
+__all__ = ["InputError", "Stopped", "load_model", "run"]
+
+# Importing JAX takes seconds, and an entry point must be handling signals before that begins.
+_HOMES = {"InputError": "core.errors", "load_model": "launch.store.models", "run": "launch.sweep"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'launch' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -1,15 +1,21 @@
 """The checkpoints of a sweep folder: which trial is paused where."""
 
-import dataclasses
+import contextlib
+import io
 import logging
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 
+import pandas as pd
+import pyarrow as pa
 from etils import epath
 
-from core import checkpoint
 from core.checkpoint import DamagedCheckpoint, Snapshot
+from launch import rows
 from launch.experiment import Trial
+from launch.hosts import Hosts
 from launch.plan import Job
+from launch.store import archive, files
+from launch.store.archive import Archive
 
 KEPT = 2
 """Checkpoints kept per trial, so that there is one to fall back on."""
@@ -17,80 +23,127 @@ KEPT = 2
 _log = logging.getLogger("launch")
 
 
-@dataclasses.dataclass(frozen=True)
-class Entry:
-    """A checkpoint on disk, with the row of each of its trials."""
-
-    path: epath.Path
-    step: int
-    rows: dict[Trial, int]
-
-
 class Checkpoints:
     """An index of `checkpoints/`. Any pack can take its trials from any checkpoints."""
 
     def __init__(self, folder: epath.Path) -> None:
         self._folder = folder / "checkpoints"
-        self._entries: dict[str, Entry] = {}
-        for path in sorted(self._folder.iterdir()) if self._folder.exists() else []:
-            if "." not in path.name:  # Orbax writes under a name with a suffix, then renames.
-                self._index(path)
+        self._archives: dict[str, Archive] = {}
+        self._damaged: set[str] = set()
+        self._newest: dict[Trial, Archive] = {}
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Takes in what other launches have written and deleted."""
+        known, self._archives = self._archives, {}
+        for path in files.listing(self._folder):
+            with contextlib.suppress(DamagedCheckpoint):  # It may be in the making: see `tidy`.
+                self._archives[path.name] = known.get(path.name) or Archive.read(path)
+        self._rank()
 
     def step(self, trial: Trial) -> int:
         """How far a trial has come."""
-        return max((entry.step for entry in self._holding(trial)), default=0)
+        return self._newest[trial].step if trial in self._newest else 0
 
-    def load(self, job: Job, step: int) -> Snapshot | None:
-        """A job's trials at a step. None if that found damage, after which `step` is lower."""
-        snapshots, rows = {}, []
-        for trial in job.trials:
-            entry = next(entry for entry in self._holding(trial) if entry.step == step)
-            if entry.path.name not in snapshots:
-                try:
-                    snapshots[entry.path.name] = checkpoint.load(entry.path)
-                except DamagedCheckpoint as error:
-                    _warn(entry.path, error)
-                    del self._entries[entry.path.name]
-                    return None
-            rows.append((snapshots[entry.path.name], entry.rows[trial]))
-        return Snapshot.gather(rows)
+    def paused(self) -> dict[Trial, int]:
+        """The step of every trial that has a checkpoint."""
+        return {trial: entry.step for trial, entry in self._newest.items()}
 
-    def save(self, job: Job, step: int, snapshot: Snapshot) -> None:
-        """Writes a job's trials at a step."""
-        path = self._folder / f"{job.name}-{step}"
-        checkpoint.save(path, snapshot, {"step": step, "trials": job.trials})
-        self._index(path)
+    def sources(self, trials: Iterable[Trial]) -> list[str]:
+        """The names of the checkpoints that these trials go on from."""
+        return sorted({self._newest[t].path.name for t in trials if t in self._newest})
 
-    def prune(self, job: Job, finished: Collection[Trial]) -> None:
-        """Deletes the checkpoints of a job's trials that no trial needs any more."""
-        touched = {entry.path.name: entry for t in job.trials for entry in self._holding(t)}
-        for name, entry in touched.items():
-            if all(t in finished or self._later(t, entry.step) >= KEPT for t in entry.rows):
-                del self._entries[name]
-                entry.path.rmtree(missing_ok=True)
-        if all(trial in finished for trial in job.trials):
-            for leftover in self._folder.glob(f"{job.name}-*"):  # Damaged, or never completed.
-                leftover.rmtree(missing_ok=True)
+    def load(self, trials: Sequence[Trial], sources: Iterable[str]) -> Snapshot:
+        """Trials from the checkpoints of those names.
 
-    def _holding(self, trial: Trial) -> Iterable[Entry]:
-        return (entry for entry in self._entries.values() if trial in entry.rows)
+        Raises:
+            DamagedCheckpoint: To be handed to `distrust`.
+        """
+        found, wanted = {}, set(trials)
+        for entry in (Archive.read(self._folder / name) for name in sources):
+            for part in entry.parts:
+                if not wanted.isdisjoint(part.trials):
+                    snapshot = entry.load(part)
+                    found |= {trial: (snapshot, row) for row, trial in enumerate(part.trials)}
+        return Snapshot.gather([found[trial] for trial in trials])
 
-    def _later(self, trial: Trial, step: int) -> int:
-        return sum(entry.step > step for entry in self._holding(trial))
+    def rows(self) -> list[pd.DataFrame]:
+        """The rows of the tasks that paused trials have finished."""
+        tables = []
+        for entry in dict.fromkeys(self._newest.values()):
+            for part in entry.parts:
+                # There is none before the first task ends, and a launch may delete it meanwhile.
+                with contextlib.suppress(OSError, pa.ArrowException):
+                    content = (entry.path / f"{part.name}.parquet").read_bytes()
+                    table = pd.read_parquet(io.BytesIO(content))
+                    tables.append(table[[self._newest[t] is entry for t in rows.trials(table)]])
+        return tables
 
-    def _index(self, path: epath.Path) -> None:
-        try:
-            description = checkpoint.describe(path)
-        except DamagedCheckpoint as error:
-            _warn(path, error)
-            return
-        rows = {Trial(*trial): row for row, trial in enumerate(description["trials"])}
-        self._entries[path.name] = Entry(path, description["step"], rows)
+    def save(
+        self, job: Job, step: int, hosts: Hosts, share: tuple[Job, Snapshot] | None
+    ) -> Archive:
+        """Writes one checkpoint of a pack, for `commit`. Every host adds its share."""
+        path, part = self._folder / f"{job.name}-{step}", None
+        hosts.lead(lambda: archive.remove(path))  # A damaged or unfinished one of that name.
+        if share:
+            own, snapshot = share
+            part = archive.save(path / str(hosts.index), step, own.trials, snapshot)
+            if snapshot.history:
+                table = rows.table(own, snapshot.history)
+                files.write(path / f"{part.name}.parquet", table.to_parquet(index=False))
+        return Archive.of(path, step, filter(None, hosts.gather(part)))
+
+    def commit(self, saved: Archive, finished: Collection[Trial]) -> None:
+        """Makes a checkpoint count, on the first host, and deletes what it replaces."""
+        saved.commit()
+        self._archives[saved.path.name] = saved
+        self._damaged.discard(saved.path.name)
+        self.prune(finished, saved)
+
+    def distrust(self, damage: DamagedCheckpoint) -> None:
+        """Passes a checkpoint over. It stays on disk, since the network may be at fault."""
+        self._damaged.add(damage.name)
+        self._rank()
+        _warn(self._folder / damage.name, f"is damaged: {damage.reason}")
+
+    def prune(self, finished: Collection[Trial], saved: Archive | None = None) -> None:
+        """Deletes the checkpoints of finished trials, and those that `saved` has made needless."""
+        # What lies beyond the step just saved was passed over, so it is nothing to fall back on.
+        trusted = [
+            entry
+            for name, entry in self._archives.items()
+            if saved and entry.step <= saved.step and name not in self._damaged
+        ]
+        for name, entry in list(self._archives.items()):
+            related = saved and not saved.trials.isdisjoint(entry.trials)
+            later = [other for other in trusted if related and other.step > entry.step]
+            if all(
+                trial in finished or sum(trial in other.trials for other in later) >= KEPT
+                for trial in entry.trials
+            ):
+                del self._archives[name]
+                archive.remove(entry.path)
+        self._rank()
+
+    def tidy(self, alone: Callable[[], bool]) -> None:
+        """Deletes checkpoints without an index, unless some launch may still be writing one."""
+        strays = [path for path in files.listing(self._folder) if path.name not in self._archives]
+        if strays and alone():
+            for path in strays:
+                if archive.broken(path):
+                    _warn(path, "is incomplete or damaged: its index cannot be read")
+                    archive.remove(path)
+
+    def _rank(self) -> None:
+        self._newest = {
+            trial: entry
+            for entry in sorted(self._archives.values(), key=lambda entry: entry.step)
+            if entry.path.name not in self._damaged
+            for trial in entry.trials
+        }
 
 
-def _warn(path: epath.Path, error: DamagedCheckpoint) -> None:
+def _warn(path: epath.Path, fault: str) -> None:
     _log.warning(
-        "The checkpoint %s is damaged: %s. Its trials go on from the one before, or start again.",
-        path,
-        error,
+        "The checkpoint %s %s. Its trials go on from the one before, or start again.", path, fault
     )

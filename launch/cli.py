@@ -1,10 +1,14 @@
-"""What the entry points share: help, exit statuses and messages without tracebacks."""
+"""What the entry points share: help, exit statuses and messages without tracebacks.
+
+An entry point imports the engine inside its command, so that a signal during those seconds is
+handled like any other.
+"""
 
 import logging
 import sys
 from collections.abc import Callable
 
-from core.errors import InputError
+import launch
 from launch import signals
 
 WRONG_INPUT = 2
@@ -22,10 +26,23 @@ def main(command: Callable[[list[str]], object], usage: Callable[[], str]) -> in
     try:
         with signals.immediate():
             command(arguments)
-    except InputError as error:
-        print(f"Error: {error}", file=sys.stderr)
-        return WRONG_INPUT
     except signals.Stopped:
         print("Stopped, with all work saved. The same command resumes it.", file=sys.stderr)
         return STOPPED
+    except ValueError as error:
+        from studies import InputError
+
+        if not isinstance(error, launch.InputError | InputError):
+            raise
+        print(f"Error: {error}", file=sys.stderr)
+        return WRONG_INPUT
     return 0
+
+
+def split(arguments: list[str], key: str) -> tuple[list[str], str | None]:
+    """The arguments other than `key=VALUE`, and that value."""
+    values = [entry.partition("=")[2] for entry in arguments if entry.startswith(f"{key}=")]
+    if "" in values:
+        raise launch.InputError(f"{key}= has no value. Give a folder.")
+    rest = [entry for entry in arguments if not entry.startswith(f"{key}=")]
+    return rest, values[-1] if values else None

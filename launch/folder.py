@@ -1,76 +1,111 @@
 """Writing the sweep folder: its manifest and its results. `studies.folder` reads them."""
 
 import collections
+import hashlib
 import importlib.metadata
+import importlib.util
+import io
 import json
 import os
-import uuid
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
+import fsspec.config
 import pandas as pd
+import pyarrow as pa
 from etils import epath
 
 from core.errors import InputError
+from launch import rows, shards
 from launch.backend import Hardware
-from launch.experiment import Experiment
+from launch.experiment import Trial
 from launch.plan import Job
-from studies.folder import FORMAT, read_manifest
+from launch.store import claims, files
+from studies.folder import FORMAT, finished_trials, read_manifest
 
 _LIBRARIES = ("jax", "jaxlib", "equinox", "optax", "grain", "orbax-checkpoint", "numpy")
+_SECTIONS = ("settings", "methods", "planned", "costs")
 
 
 def locate(out: str) -> epath.Path:
     """The folder that `out` names. Orbax takes absolute paths only."""
-    return epath.Path(out if "://" in out else os.path.abspath(out))
+    scheme, separator, rest = out.partition("://")
+    if not separator:
+        return epath.Path(os.path.abspath(os.path.expanduser(out)))
+    if scheme != "gs" or not rest.strip("/"):
+        raise InputError(f"Cannot use {out}. Give a local path, or gs://BUCKET/FOLDER.")
+    if importlib.util.find_spec("gcsfs") is None:
+        raise InputError(f'{out} needs the gcs extra. Install it: pip install -e ".[gcs]"')
+    # Other launches write there too, so a listing must never come from a cache.
+    fsspec.config.conf.setdefault("gcs", {})["use_listings_cache"] = False
+    return epath.Path(out)
 
 
-def describe(experiments: Sequence[Experiment], hardware: Hardware) -> dict[str, Any]:
-    """The manifest of a folder that holds these experiments alone."""
+def describe(
+    jobs: Sequence[Job], hardware: Hardware | None, stored: Iterable[Trial] = ()
+) -> dict[str, Any]:
+    """The manifest of these jobs, and of `stored` trials of the same settings and methods."""
+    trials = {trial for job in jobs for trial in job.trials}.union(stored)
+    counts = collections.Counter((trial.setting, trial.method) for trial in trials)
+    planned, costs = collections.defaultdict(dict), collections.defaultdict(dict)
+    for job in jobs:
+        setting, method = job.experiment.name, job.method.name
+        planned[setting][method] = counts[setting, method]
+        costs[setting][method] = shards.cost(job)
     return {
         "format": FORMAT,
-        "settings": {experiment.name: dict(experiment.identity) for experiment in experiments},
-        "methods": {
-            method.name: method.version
-            for experiment in experiments
-            for method, _ in experiment.searches
-        },
-        "planned": {
-            experiment.name: dict(collections.Counter(t.method for t in experiment.trials()))
-            for experiment in experiments
-        },
+        "settings": {job.experiment.name: dict(job.experiment.identity) for job in jobs},
+        "methods": {job.method.name: job.method.version for job in jobs},
+        "planned": dict(planned),
+        "costs": dict(costs),
         "versions": {name: importlib.metadata.version(name) for name in _LIBRARIES},
-        "device": str(hardware),
-        "precision": experiments[0].identity["precision"],
+        "device": str(hardware or ""),
+        "precision": jobs[0].experiment.identity["precision"],
     }
 
 
-def enrol(folder: epath.Path, manifest: dict[str, Any]) -> None:
-    """Makes the folder, or adds to its manifest, unless a stored trial would change its meaning."""
-    path = folder / "manifest.json"
-    try:
-        if path.exists():
-            manifest = combine(read_manifest(folder), manifest, folder)
-        elif (folder / "results").exists() and any((folder / "results").glob("*.parquet")):
+def manifest_of(folder: epath.Path) -> dict[str, Any]:
+    """The manifest of a folder that a launch has written."""
+    manifest = read_manifest(folder)
+    for section in _SECTIONS:
+        if not isinstance(manifest.get(section), dict):
             raise InputError(
-                f"{folder} has results but no manifest.json to say what they mean. "
+                f'{folder / "manifest.json"} is damaged: it has no "{section}". Restore it from a '
+                "copy, or choose another folder with out=."
+            )
+    return manifest
+
+
+def enrolled(folder: epath.Path, manifest: dict[str, Any]) -> dict[str, Any]:
+    """What `enrol` would write. It refuses if a stored trial would change its meaning."""
+    with files.writing(folder):
+        if (folder / "manifest.json").exists():
+            return combine(manifest_of(folder), manifest, folder)
+        if result_files(folder) or any(
+            (path / "index.json").exists() for path in files.listing(folder / "checkpoints")
+        ):
+            raise InputError(
+                f"{folder} has trials but no manifest.json to say what they mean. "
                 "Put the manifest back, or choose another folder with out=."
             )
-        for name in ("results", "checkpoints"):
-            (folder / name).mkdir(parents=True, exist_ok=True)
-        write(path, json.dumps(manifest, indent=2).encode())
-    except OSError as error:
-        raise InputError(
-            f"Cannot write to {folder}: {error.strerror or error}. Choose another folder with out=."
-        ) from error
+    return manifest
 
 
-def combine(stored: dict[str, Any], new: dict[str, Any], folder: epath.Path) -> dict[str, Any]:
+def enrol(folder: epath.Path, manifest: dict[str, Any]) -> None:
+    """Makes the folder, or adds to its manifest."""
+    path = folder / "manifest.json"
+    if path.exists() and enrolled(folder, manifest) == manifest_of(folder):
+        return
+    with claims.exclusive(folder, "manifest"):
+        files.write(path, json.dumps(enrolled(folder, manifest), indent=2).encode())
+
+
+def combine(stored: dict[str, Any], new: dict[str, Any], folder: object) -> dict[str, Any]:
     """The manifest of both sets of trials."""
     changes = [
-        f"{name} with {key}={stored['settings'][name].get(key)}, not {key}={value}"
+        _change(name, key, stored["settings"][name].get(key), value)
         for name, identity in new["settings"].items()
-        for key, value in identity.items()
+        for key, value in json.loads(json.dumps(identity)).items()
         if name in stored["settings"] and stored["settings"][name].get(key) != value
     ] + [
         f"version {stored['methods'][name]} of the method {name}, not version {version}"
@@ -79,27 +114,59 @@ def combine(stored: dict[str, Any], new: dict[str, Any], folder: epath.Path) -> 
     ]
     if changes:
         raise InputError(
-            f"{folder} holds trials of {changes[0]}. Mixing them would change what they mean: "
-            "keep the stored value, or choose another folder with out=."
+            f"{folder} holds trials of {'; '.join(changes[:4])}. Mixing them would change what "
+            "they mean: keep what is stored, or choose another folder with out=."
         )
-    planned = {
-        name: stored["planned"].get(name, {}) | new["planned"].get(name, {})
-        for name in stored["planned"] | new["planned"]
-    }
-    merged = {key: stored[key] | new[key] for key in ("settings", "methods")}
-    return stored | new | merged | {"planned": planned}
+    merged = stored | new | {key: stored[key] | new[key] for key in ("settings", "methods")}
+    for key in ("planned", "costs"):
+        merged[key] = {
+            name: stored[key].get(name, {}) | new[key].get(name, {})
+            for name in stored[key] | new[key]
+        }
+    devices = f"{stored.get('device', '')}; {new.get('device', '')}".split("; ")
+    return merged | {"device": "; ".join(dict.fromkeys(filter(None, devices)))}
 
 
-def store(folder: epath.Path, job: Job, rows: pd.DataFrame) -> None:
-    """Writes a finished pack's rows to a file of their own."""
-    write(folder / "results" / f"{job.name}.parquet", rows.to_parquet(index=False))
+def _change(setting: str, key: str, stored: object, new: object) -> str:
+    cause = " (the data has changed)" if key == "dataset_hash" else ""
+    return f"{setting} with {key}={stored}, not {key}={new}{cause}"
 
 
-def write(path: epath.Path, content: bytes) -> None:
-    """Writes a file that appears whole or not at all."""
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
-    try:
-        partial.write_bytes(content)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+class Results:
+    """An index of `results/`: the trials that are stored."""
+
+    def __init__(self, folder: epath.Path) -> None:
+        self._folder = folder
+        self._read: set[str] = set()
+        self.trials: set[Trial] = set()
+
+    def refresh(self) -> None:
+        """Takes in the files that have appeared since the last time."""
+        new = [path for path in result_files(self._folder) if path.name not in self._read]
+        try:
+            self.trials.update(trial for path in new for trial in _trials(path))
+        except (OSError, KeyError, pa.ArrowException):
+            # The full reader names the file that is damaged, and the way out.
+            self.trials.update(Trial(*trial) for trial in finished_trials(self._folder))
+        self._read.update(path.name for path in new)
+
+    def store(self, table: pd.DataFrame, stored: Collection[Trial]) -> int:
+        """Writes the trials that are not `stored` to a file of their own, and counts them."""
+        owners = rows.trials(table)
+        if new := [trial for trial in dict.fromkeys(owners) if trial not in stored]:
+            name = f"{hashlib.sha256(json.dumps(new).encode()).hexdigest()[:20]}.parquet"
+            content = table[[trial not in stored for trial in owners]].to_parquet(index=False)
+            files.write(self._folder / "results" / name, content)
+            self._read.add(name)
+            self.trials.update(new)
+        return len(new)
+
+
+def result_files(folder: epath.Path) -> list[epath.Path]:
+    """The files in `results/`."""
+    return [path for path in files.listing(folder / "results") if path.suffix == ".parquet"]
+
+
+def _trials(path: epath.Path) -> list[Trial]:
+    table = pd.read_parquet(io.BytesIO(path.read_bytes()), columns=list(Trial._fields))
+    return rows.trials(table.drop_duplicates())

@@ -16,7 +16,7 @@ from core.errors import InputError, unknown
 
 
 def _key(default: Any, meaning: str, **rules: Any) -> Any:
-    """A key. Its rules: `form` (text, names or mapping), `choices`, `at_least` and `below`."""
+    """A key. Its rules: `form` (text, names, mapping, shard), `choices`, `at_least` and `below`."""
     return dataclasses.field(default=default, metadata={"meaning": meaning, **rules})
 
 
@@ -54,6 +54,9 @@ class Keys:
     dry_run: bool = _key(False, "estimate the cost, and train nothing")
     checkpoint_every: float = _key(300.0, "seconds between saves", at_least=0)
     precision: str = _key("float32", "of matrix products", choices=("float32", "tf32", "bfloat16"))
+    keep_models: bool = _key(False, "keep final weights, for launch.load_model")
+    shard: Any = _key(None, "i/n trains part i of n, from 0/n", form="shard")
+    distributed: bool = _key(False, "join the other hosts of a TPU pod or a multi-node job")
 
 
 FIELDS = {field.name: field for field in dataclasses.fields(Keys)}
@@ -134,6 +137,13 @@ def _checked(name: str, value: Any) -> Any:
             if not names or any(isinstance(entry, list | dict) for entry in names):
                 raise InputError(f"{name}={value} is not valid. Give a name or a list of names.")
             return tuple(dict.fromkeys(names))
+        case "shard":
+            index, _, count = str(value).partition("/")
+            if not (index.isdecimal() and count.isdecimal() and int(index) < int(count) <= 10**5):
+                raise InputError(
+                    f"shard={value} is not valid. Give i/n, with i from 0 to n-1, as in shard=0/4."
+                )
+            return int(index), int(count)
         case "mapping":
             if not isinstance(value, dict):
                 raise InputError(f"{name}={value} is not valid. Write {name}.NAME=VALUE.")
@@ -145,7 +155,7 @@ def _typed(name: str, value: Any) -> Any:
     whole = isinstance(value, float) and value.is_integer()
     try:
         schema = OmegaConf.structured(Keys)
-        schema[name] = int(value) if whole else value
+        OmegaConf.update(schema, name, int(value) if whole else value)
         return _plain(schema[name])
     except OmegaConfBaseException as error:
         kinds = {"list": "a list of whole numbers", "int": "a whole number", "float": "a number"}

@@ -21,22 +21,24 @@ def duration(seconds: float) -> str:
     return str(datetime.timedelta(seconds=round(seconds)))
 
 
-class Display:
-    """Trials done, speed and time left: a bar on a terminal, a line now and then in a log.
+def speed(trial_steps_per_second: float) -> str:
+    """As in `12,300 trial-steps/s`."""
+    digits = 0 if trial_steps_per_second >= 100 else 2
+    return f"{trial_steps_per_second:,.{digits}f} trial-steps/s"
 
-    Args:
-        done, trials: How many trials are finished, and asked for.
-        work: What this launch has to do, in the units that `advance` is given.
-    """
+
+class Display:
+    """Trials done, speed and time left: a bar on a terminal, a line now and then in a log."""
 
     def __init__(
-        self, done: int, trials: int, work: float, clock: Callable[[], float] = time.monotonic
+        self, trials: int, clock: Callable[[], float] = time.monotonic, quiet: bool = False
     ) -> None:
-        self.done, self._trials, self._work, self._clock = done, trials, work, clock
-        self._worked, self._trial_steps = 0.0, 0
+        self._done, self._trials, self._clock = 0, trials, clock
+        self._work, self._worked, self._trial_steps = 0.0, 0.0, 0
         self._began = self._printed = clock()
         self._console = console()
-        self._live = self._console.is_terminal or self._console.is_jupyter
+        self._console.quiet = quiet
+        self._live = not quiet and (self._console.is_terminal or self._console.is_jupyter)
         self._bar = Progress(
             BarColumn(bar_width=20),
             TextColumn("{task.description}", markup=False),
@@ -45,7 +47,7 @@ class Display:
             transient=True,
             refresh_per_second=2,
         )
-        self._task = self._bar.add_task(str(self), total=work)
+        self._task = self._bar.add_task(str(self), total=None)
 
     def __enter__(self) -> Self:
         if self._live:
@@ -59,10 +61,15 @@ class Display:
 
     def __str__(self) -> str:
         if not self._worked:
-            return f"{self.done:,} of {self._trials:,} trials done, compiling"
+            return f"{self._done:,} of {self._trials:,} trials done, compiling"
         elapsed = self._clock() - self._began
         left = elapsed * max(self._work - self._worked, 0) / self._worked
         return f"{self._summary()}, {duration(left)} left"
+
+    def expect(self, trials: int, work: float) -> None:
+        """Sets what is left to do: trials, and work in the units that `advance` is given."""
+        self._done, self._work = self._trials - trials, self._worked + work
+        self._bar.update(self._task, total=self._work, description=str(self))
 
     def advance(self, work: float, trial_steps: int) -> None:
         """Counts a block."""
@@ -74,6 +81,5 @@ class Display:
             self._console.print(str(self))
 
     def _summary(self) -> str:
-        speed = self._trial_steps / max(self._clock() - self._began, 1e-9)
-        shown = f"{speed:,.0f}" if speed >= 100 else f"{speed:.2f}"
-        return f"{self.done:,} of {self._trials:,} trials done, {shown} trial-steps/s"
+        rate = speed(self._trial_steps / max(self._clock() - self._began, 1e-9))
+        return f"{self._done:,} of {self._trials:,} trials done, {rate}"

@@ -4,22 +4,36 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from etils import epath
 
 import studies
+from core.data import SPLITS
 from core.errors import InputError, unknown
-from launch import folder
+from launch import folder, rows
 from launch.keys import Keys
+from launch.plan import Job
 from launch.progress import console
+from studies.errors import CannotAnswerError
+
+DEFAULT_STUDY = "seeds"
+"""What a command line without `study=` reports on, if it can."""
+
+_REHEARSED_SEEDS, _REHEARSED_TASKS = 6, 10
 
 
 @dataclasses.dataclass(frozen=True)
 class Request:
-    """The `study` key: some studies by name, or everything that the data can answer."""
+    """The `study` key: some studies by name, or everything that the data can answer.
+
+    Attributes:
+        explicit: Whether the user named the studies. If not, having no answer is no error.
+    """
 
     names: tuple[str, ...]
     everything: bool
+    explicit: bool = True
 
     @classmethod
     def of(cls, given: Sequence[object] | None, default: str) -> "Request":
@@ -31,7 +45,20 @@ class Request:
                 raise unknown("study", name, valid)
         if len(names) > 1 and {"all", "none"} & set(names):
             raise InputError("study=all and study=none stand alone. List only studies by name.")
-        return cls(tuple(name for name in names if name in studies.NAMES), "all" in names)
+        named = tuple(name for name in names if name in studies.NAMES)
+        return cls(named, "all" in names, explicit=bool(given))
+
+    def rehearse(self, jobs: Sequence[Job]) -> None:
+        """Refuses a named study that these jobs could not answer, whatever their results."""
+        if self.names and self.explicit:
+            table = pd.concat(map(_stand_in, jobs), ignore_index=True)
+            try:
+                studies.run(list(self.names), table, draws=2)
+            except CannotAnswerError as error:
+                raise InputError(
+                    f"{error} Nothing was trained. Change the keys, or add study=none to train "
+                    "without a report."
+                ) from error
 
     def answer(
         self, results: pd.DataFrame, out: epath.Path, manifest: dict[str, Any] | None
@@ -40,7 +67,13 @@ class Request:
         if not self.names and not self.everything:
             return
         names = "all" if self.everything else list(self.names)
-        reports = studies.run(names, results, manifest=manifest)
+        try:
+            reports = studies.run(names, results, manifest=manifest)
+        except CannotAnswerError as error:
+            if self.explicit:
+                raise
+            console().print(f"There is no report. {error}")
+            return
         console().print(reports, soft_wrap=False)
         try:
             index = reports.write(out / "report")
@@ -61,3 +94,13 @@ def analyse(keys: Keys, request: Request) -> pd.DataFrame:
     out = folder.locate(keys.out) if keys.out else default
     request.answer(results, out, studies.folder.read_manifest(source) if sweep else None)
     return results
+
+
+def _stand_in(job: Job) -> pd.DataFrame:
+    """Made-up rows with a job's configs and columns, and as many seeds and tasks as studies ask."""
+    job = job.part(job.configs, job.seeds[:_REHEARSED_SEEDS])
+    shape = len(job.trials), min(job.experiment.setting.tasks, _REHEARSED_TASKS)
+    names = [f"{split}_{name}" for split in SPLITS for name in job.problem.objective.names]
+    random = np.random.default_rng(0)
+    history = {name: random.random(shape) for name in (*names, *job.problem.tallied, "units_reset")}
+    return rows.table(job, history | {"diverged": np.zeros(shape, bool)})

@@ -32,6 +32,20 @@ def extend(
     }
 
 
+def padded(history: Arrays, tasks: int) -> Arrays:
+    """The history of trials that have all diverged, as if they had run on for that many tasks."""
+    rest = (0, 0), (0, tasks - history["diverged"].shape[1])
+    return {
+        name: np.pad(values, rest, constant_values=True if name == "diverged" else np.nan)
+        for name, values in history.items()
+    }
+
+
+def trials(frame: pd.DataFrame) -> list[Trial]:
+    """The trial of each row."""
+    return list(map(Trial, *(frame[name].tolist() for name in Trial._fields)))
+
+
 def table(job: Job, history: Arrays) -> pd.DataFrame:
     """One row per trial and finished task."""
     stream, tasks = job.experiment.stream, history["diverged"].shape[1]

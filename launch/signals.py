@@ -3,41 +3,66 @@
 import contextlib
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 # submitit warns of a timeout or a preemption with SIGUSR2.
 SIGNALS = [
     getattr(signal, name) for name in ("SIGTERM", "SIGINT", "SIGUSR2") if hasattr(signal, name)
 ]
 
+_received: list[int] = []
+_deferrals: list[None] = []
+
 
 class Stopped(KeyboardInterrupt):
-    """A signal stopped the sweep. What it had trained is saved: the same call resumes it."""
+    """A signal stopped the sweep. What it had trained is saved: the same call resumes it.
+
+    Its `args` are the signals that this process received.
+    """
+
+
+def requested() -> bool:
+    """Whether a signal has arrived."""
+    return bool(_received)
 
 
 @contextlib.contextmanager
-def deferred() -> Iterator[threading.Event]:
-    """Turns the signals into an event for the training loop to look at."""
-    requested = threading.Event()
-    with _handled(lambda *_: requested.set()):
-        yield requested
-
-
-def immediate() -> contextlib.AbstractContextManager[None]:
+def immediate() -> Iterator[None]:
     """Turns the signals into `Stopped`, for when nothing is unsaved."""
-
-    def stop(*_: object) -> None:
-        raise Stopped
-
-    return _handled(stop)
-
-
-@contextlib.contextmanager
-def _handled(handler: Callable[..., None]) -> Iterator[None]:
     main = threading.current_thread() is threading.main_thread()
-    previous = {number: signal.signal(number, handler) for number in SIGNALS if main}
+    if not main or signal.getsignal(signal.SIGTERM) is _handle:
+        yield
+        return
+    previous = {number: signal.signal(number, _handle) for number in SIGNALS}
     try:
         yield
+    except (Stopped, ImportError):  # An extension module reports an interruption as the latter.
+        if not _received:
+            raise
     finally:
         for number, original in previous.items():
             signal.signal(number, original or signal.SIG_DFL)
+        received = tuple(_received)
+        _received.clear()
+    if received:
+        raise Stopped(*received)
+
+
+@contextlib.contextmanager
+def deferred() -> Iterator[None]:
+    """Only notes the signals, for whoever asks whether a stop is `requested`.
+
+    If nobody does, the outermost of these blocks and `immediate` raises `Stopped` at its end.
+    """
+    with immediate():
+        _deferrals.append(None)
+        try:
+            yield
+        finally:
+            _deferrals.pop()
+
+
+def _handle(number: int, _: object) -> None:
+    _received.append(number)
+    if not _deferrals:
+        raise Stopped

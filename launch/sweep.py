@@ -1,17 +1,38 @@
 """A launch from end to end: settings, trials, packs, the results table, the report."""
 
+import dataclasses
+import time
 from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
+from etils import epath
 
 import studies
 from core.errors import InputError
-from launch import backend, estimate, experiment, folder, needs, plan, presets, report, training
+from launch import (
+    backend,
+    estimate,
+    experiment,
+    folder,
+    hosts,
+    needs,
+    plan,
+    presets,
+    report,
+    shards,
+    signals,
+    training,
+)
 from launch.backend import Hardware
-from launch.experiment import Experiment, Trial
+from launch.experiment import Experiment
 from launch.keys import Keys, check
+from launch.plan import Job
 from launch.progress import console
+from launch.store import claims
+
+_SECONDS_TO_APPEAR = 70
+"""How long a network file system may go on denying that another host has written a file."""
 
 
 def run(**keys: Any) -> pd.DataFrame:
@@ -29,51 +50,143 @@ def run(**keys: Any) -> pd.DataFrame:
     return execute(check(keys), default_study="none")
 
 
-def execute(keys: Keys, default_study: str) -> pd.DataFrame:
-    """What `run` and the command line have in common."""
+def execute(keys: Keys, default_study: str, assist: bool = False) -> pd.DataFrame:
+    """What `run` and the command lines have in common.
+
+    With `assist`, a shard that has finished goes on to the trials of other shards that no launch
+    is at, and leaves the rest to those who are.
+    """
     request = report.Request.of(keys.study, default_study)
     try:
-        return _train(keys, request) if keys.results is None else report.analyse(keys, request)
+        with signals.immediate():
+            if keys.results is not None:
+                return report.analyse(keys, request)
+            hosts.connect(detect=keys.distributed)
+            hardware = backend.configure()
+            with hosts.current().together():
+                return _train(Sweep.of(keys, request), hardware, assist)
     except studies.InputError as error:
         raise InputError(str(error)) from error
 
 
-def _train(keys: Keys, request: report.Request) -> pd.DataFrame:
-    if keys.columns is not None:
-        raise InputError("columns= renames the columns of results=FILE. Give both, or neither.")
-    preset = keys.preset or needs.default_preset(request)
-    settings = [needs.provide(setting, request) for setting in presets.resolve(preset, keys)]
-    hardware = backend.configure()
-    experiments = experiment.prepare(settings, keys)
-    jobs = plan.plan(experiments, hardware)
-    out = folder.locate(keys.out or f"runs/{preset}")
-    manifest = folder.describe(experiments, hardware)
-    if not keys.dry_run:
-        folder.enrol(out, manifest)
-    _announce(preset, experiments, hardware, out)
+@dataclasses.dataclass(frozen=True)
+class Sweep:
+    """What some keys ask for, whatever the hardware.
+
+    Attributes:
+        structures: All its trials, in jobs that are not yet sized for a device.
+    """
+
+    keys: Keys
+    request: report.Request
+    preset: str
+    out: epath.Path
+    experiments: list[Experiment]
+    structures: list[Job]
+
+    @classmethod
+    def of(cls, keys: Keys, request: report.Request) -> "Sweep":
+        """Reads the data and checks the keys. It writes nothing."""
+        if keys.columns is not None:
+            raise InputError("columns= renames the columns of results=FILE. Give both, or neither.")
+        preset = keys.preset or needs.default_preset(request)
+        out = folder.locate(keys.out or f"runs/{preset}")
+        settings = [needs.provide(setting, request) for setting in presets.resolve(preset, keys)]
+        experiments = experiment.prepare(settings, keys)
+        return cls(keys, request, preset, out, experiments, list(plan.structures(experiments)))
+
+    def enrol(self, hardware: Hardware | None) -> int:
+        """Enters the sweep in its folder's manifest, and counts the trials that are missing."""
+        folder.enrolled(self.out, folder.describe(self.structures, None))
+        results = folder.Results(self.out)
+        results.refresh()
+        if missing := sum(t not in results.trials for job in self.structures for t in job.trials):
+            self.request.rehearse(self.structures)
+        if not self.keys.dry_run:
+            trainer = hardware if missing else None
+            folder.enrol(self.out, folder.describe(self.structures, trainer, results.trials))
+        return missing
+
+    def jobs(self, hardware: Hardware, assist: bool) -> list[Job]:
+        """This launch's packs, in the order in which it trains them."""
+        wholes = self.structures
+        if self.keys.shard:
+            index, count = self.keys.shard
+            dealt = shards.deal(self.structures, count)
+            others = [job for shard in dealt[index + 1 :] + dealt[:index] for job in shard]
+            wholes = dealt[index] + (others if assist else [])
+        return [job for whole in wholes for job in plan.fit(whole, hardware)]
+
+
+def _train(sweep: Sweep, hardware: Hardware, assist: bool) -> pd.DataFrame:
+    keys, out, pod = sweep.keys, sweep.out, hosts.current()
+    jobs = sweep.jobs(hardware, assist)
+    identities = [dict(entry.identity) for entry in sweep.experiments]
+    plans = pod.gather([[job.name for job in jobs], identities, keys.keep_models, keys.dry_run])
+    if any(other != plans[0] for other in plans):
+        raise InputError(
+            "The hosts plan different trials. Give all the same command, data and kind of device."
+        )
+    if keys.dry_run and pod.count > 1:
+        raise InputError("dry_run=true measures one host. Run it on one, without the others.")
+    pod.lead(lambda: sweep.enrol(hardware))
+    if pod.leads:
+        _announce(sweep, hardware)
+    else:
+        _await_folder(out)
+        console().print(f"This is host {pod.index} of {pod.count}. Host 0 reports.")
     with backend.precision(keys.precision):
         if keys.dry_run:
             return estimate.dry_run(jobs, out, hardware)
-        estimate.warn_if_long(jobs, out, hardware)
-        training.train(jobs, out, hardware, keys.checkpoint_every)
-    results = _select(studies.folder.read_results(out), experiments)
-    request.answer(results, out, manifest)
+        if pod.count == 1 and not assist:  # The estimate is for one host that trains all its jobs.
+            estimate.warn_if_long(jobs, out, hardware)
+        training.train(jobs, out, hardware, keys, patient=not assist)
+    results = _select(studies.folder.read_results(out), sweep.experiments)
+    if pod.leads:
+        _conclude(sweep, results)
     return results
 
 
-def _announce(
-    preset: str, experiments: Sequence[Experiment], hardware: Hardware, out: object
-) -> None:
+def _await_folder(out: epath.Path) -> None:
+    for _ in range(_SECONDS_TO_APPEAR):
+        if (out / "manifest.json").exists():
+            return
+        time.sleep(1)
+    raise InputError(
+        f"The hosts do not share the folder {out}. Give out=gs://BUCKET/FOLDER, or a folder on a "
+        "file system that all of them mount."
+    )
+
+
+def _conclude(sweep: Sweep, results: pd.DataFrame) -> None:
+    asked = sum(len(job.trials) for job in sweep.structures)
+    if missing := asked - int((results["task"] == 0).sum()):
+        console().print(
+            f"The folder lacks {missing:,} of {asked:,} trials, which other shards train. The last "
+            "to finish makes the report; launch.merge joins shards from different folders."
+        )
+    elif sweep.request.names or sweep.request.everything:
+        stored = folder.manifest_of(sweep.out)
+        manifest = folder.describe(sweep.structures, None) | {"device": stored.get("device")}
+        with claims.exclusive(sweep.out, "report"):
+            sweep.request.answer(results, sweep.out, manifest)
+
+
+def _announce(sweep: Sweep, hardware: Hardware) -> None:
     say = console().print
-    say(f"Preset {preset}, on {hardware}, in {out}")
-    if preset == "quick":
+    say(f"Preset {sweep.preset}, on {hardware}, in {sweep.out}")
+    if sweep.preset == "quick":
         say("The quick preset is a miniature. For the paper's sweep, add preset=paper.")
-    for entry in experiments:
+    for entry in sweep.experiments:
         setting, most = entry.setting, max(len(search.configs) for search in entry.searches)
         counts = {"method": len(entry.searches), "config": most, "seed": setting.seeds}
         grid = " x ".join(_count(number, noun) for noun, number in counts.items())
         length = f"{_count(setting.tasks, 'task')} of {_count(setting.steps, 'step')}"
         say(f"  {entry.name}: {grid}, {length}")
+    if sweep.keys.shard:
+        index, count = sweep.keys.shard
+        own = sum(len(job.trials) for job in shards.deal(sweep.structures, count)[index])
+        say(f"Shard {index}/{count} has {_count(own, 'trial')}.")
 
 
 def _count(number: int, noun: str) -> str:
@@ -84,7 +197,7 @@ def _select(stored: pd.DataFrame, experiments: Sequence[Experiment]) -> pd.DataF
     """The rows of the trials that were asked for, in the order of asking."""
     asked = [trial for entry in experiments for trial in entry.trials()]
     order = pd.MultiIndex.from_tuples(asked).get_indexer(
-        pd.MultiIndex.from_frame(stored[list(Trial._fields)])
+        pd.MultiIndex.from_frame(stored[list(studies.schema.TRIAL)])
     )
     rows = stored.assign(order=order)[order >= 0].sort_values(["order", "task"])
     unused = [name for name in rows if name.startswith("hp.") and rows[name].isna().all()]

@@ -1,118 +1,138 @@
-"""The training loop: it feeds blocks to packs, and between blocks reports, saves and may stop."""
+"""A launch's training: pack after pack, and what to do when one is interrupted."""
 
-import dataclasses
-import threading
+import logging
 import time
 from collections.abc import Callable, Sequence
 
 from etils import epath
 
-from core.checkpoint import Arrays, Snapshot
-from core.errors import InputError
-from core.pack import Pack
-from launch import folder, rows, signals
+from core.checkpoint import DamagedCheckpoint
+from launch import hosts, signals
 from launch.backend import Hardware
-from launch.checkpoints import Checkpoints
-from launch.experiment import Trial
+from launch.keys import Keys
 from launch.plan import Job
 from launch.progress import Display, console
-from streams.loader import blocks
-from studies.folder import finished_trials
+from launch.schedule import Order, Schedule
+from launch.store.claims import Lapsed
+from launch.trainer import Trainer
+
+_log = logging.getLogger("launch")
 
 
 def train(
     jobs: Sequence[Job],
     out: epath.Path,
     hardware: Hardware,
-    checkpoint_every: float,
+    keys: Keys,
+    patient: bool = True,
     clock: Callable[[], float] = time.monotonic,
 ) -> None:
     """Trains the trials of these jobs that the folder lacks.
 
+    Trials that another launch is at come last. A `patient` launch waits for them, and takes over
+    if that launch dies. Any other leaves them as soon as that launch shows a sign of life.
+
     Raises:
         Stopped: On a signal, after saving.
     """
-    finished = {Trial(*trial) for trial in finished_trials(out)}
-    checkpoints = Checkpoints(out)
-    trials = [trial for job in jobs for trial in job.trials]
-    done = sum(trial in finished for trial in trials)
-    if done == len(trials):
-        console().print(f"All {done:,} trials are stored already: nothing to train.")
-    work = sum(
-        (job.steps - checkpoints.step(trial)) * job.step_seconds(hardware) / len(job.trials)
-        for job in jobs
-        for trial in job.trials
-        if trial not in finished
-    )
-    for job in jobs:
-        checkpoints.prune(job, finished)
-    if done < len(trials):
-        with signals.deferred() as stop, Display(done, len(trials), work) as display:
-            trainer = _Trainer(
-                out, hardware, checkpoints, finished, display, stop, checkpoint_every, clock
-            )
-            for job in jobs:
-                trainer.finish(job)
-
-
-@dataclasses.dataclass(frozen=True)
-class _Trainer:
-    out: epath.Path
-    hardware: Hardware
-    checkpoints: Checkpoints
-    finished: set[Trial]
-    display: Display
-    stop: threading.Event
-    checkpoint_every: float
-    clock: Callable[[], float]
-
-    def finish(self, job: Job) -> None:
-        """Trains what is left of a job. Trials that stand at one step share a pack."""
-        work = job.step_seconds(self.hardware) / len(job.trials)
-        while parts := job.split(self._step):
-            if self.stop.is_set():
+    pod, schedule = hosts.current(), Schedule(jobs, out, keys.keep_models)
+    with pod.together():
+        if not pod.lead(lambda: _survey(jobs, schedule)):
+            return
+    display = Display(sum(len(job.trials) for job in jobs), clock, quiet=not pod.leads)
+    trainer = Trainer(pod, hardware, keys, schedule, display, clock)
+    dispatcher = _Dispatcher(jobs, hardware, schedule, display, patient)
+    with signals.deferred(), display, pod.together():
+        while True:
+            if any(pod.gather(signals.requested())):
                 raise signals.Stopped
-            step, part = parts[0]
-            snapshot = self.checkpoints.load(part, step) if step else None
-            if step and snapshot is None:
-                continue
-            history = self._run(part, step, snapshot, work)
-            folder.store(self.out, part, rows.table(part, history))
-            self.finished.update(part.trials)
-            self.checkpoints.prune(part, self.finished)
-            self.display.done += len(part.trials)
+            try:
+                order, waiting = pod.lead(dispatcher.next)
+                if order:
+                    _attempt(trainer, Order(*order), jobs)
+                elif not waiting:
+                    break
+            finally:
+                schedule.release()
+        pod.lead(schedule.tidy)
 
-    def _step(self, trial: Trial) -> int | None:
-        return None if trial in self.finished else self.checkpoints.step(trial)
 
-    def _run(self, job: Job, start: int, snapshot: Snapshot | None, work: float) -> Arrays:
-        pack, stream = self._seat(job, snapshot), job.experiment.stream
-        history = snapshot.history if snapshot else {}
-        saved = self.clock()
-        for block in blocks(stream, job.seeds, job.block_length(self.hardware), start):
-            pack.train(block.batches, block.start, block.starts_task)
-            if block.ends_task:
-                measures = pack.measure(stream.steps, block.exams)
-                history = rows.extend(history, measures, pack.diverged())
-            trial_steps = len(job.trials) * (block.stop - block.start)
-            self.display.advance(work * trial_steps, trial_steps)
-            stopping = self.stop.is_set()
-            due = stopping or self.clock() - saved >= self.checkpoint_every
-            if due and block.stop < job.steps:
-                self.checkpoints.save(job, block.stop, Snapshot.of(pack.state(), history))
-                self.checkpoints.prune(job, self.finished)
-                saved = self.clock()
-                if stopping:
-                    raise signals.Stopped
-        return history
+def _survey(jobs: Sequence[Job], schedule: Schedule) -> bool:
+    """Says what the folder holds already, and whether there is anything to train."""
+    schedule.refresh()
+    schedule.tidy()
+    trials = {trial for job in jobs for trial in job.trials}
+    left, say = trials - schedule.finished, console().print
+    if not left:
+        say(f"All {len(trials):,} trials are stored already: nothing to train.")
+    if paused := left & schedule.checkpoints.paused().keys():
+        say(f"Resuming {len(paused):,} trials from their checkpoints.")
+    if again := left & schedule.results.trials:
+        say(f"{len(again):,} stored trials kept no model, and are trained again for it.")
+    return bool(left)
 
-    def _seat(self, job: Job, snapshot: Snapshot | None) -> Pack:
-        try:
-            state = snapshot.restore(job.outline) if snapshot else None
-        except ValueError as error:
-            raise InputError(
-                f"A checkpoint in {self.out} does not fit {job.method.name} as it is now: {error}. "
-                "Undo the change to the method or model, or choose another folder with out=."
-            ) from error
-        examples, devices = job.experiment.examples, self.hardware.devices
-        return Pack(job.problem, job.rules, job.seeds, examples, devices, state)
+
+def _attempt(trainer: Trainer, order: Order, jobs: Sequence[Job]) -> None:
+    """Trains a pack, or leaves the schedule ready to hand its trials out again."""
+    pod, schedule, job = trainer.hosts, trainer.schedule, order.pack(jobs)
+    try:
+        with pod.together():
+            trainer.run(job, order)
+    except DamagedCheckpoint as error:
+        if pod.leads:
+            schedule.checkpoints.distrust(error)
+    except MemoryError:
+        if pod.leads:
+            schedule.halve(order.job, job)
+            _log.warning(
+                "A pack of %d trials ran out of memory. It goes on in halves.", len(job.trials)
+            )
+    except Lapsed:
+        _log.warning("This launch stood still for too long. It goes on from what is stored.")
+    else:
+        if pod.leads:
+            schedule.complete(job)
+
+
+class _Dispatcher:
+    """The first host's choice between training a pack, waiting and leaving."""
+
+    def __init__(
+        self,
+        jobs: Sequence[Job],
+        hardware: Hardware,
+        schedule: Schedule,
+        display: Display,
+        patient: bool,
+    ) -> None:
+        self._schedule, self._display, self._patient = schedule, display, patient
+        self._costs = [(job, job.step_seconds(hardware) / len(job.trials)) for job in jobs]
+        self._idle_since: float | None = None
+
+    def next(self) -> tuple[Order | None, bool]:
+        """The pack to train, or else whether to ask again."""
+        schedule = self._schedule
+        order = schedule.next()
+        self._count()
+        if order or not schedule.rivals:
+            self._idle_since = None
+            return order, False
+        if self._idle_since is None:
+            self._idle_since = time.time()
+            others = ", ".join(sorted({f"{c.pid} on {c.host}" for c in schedule.rivals}))
+            plan = "Waiting for them." if self._patient else "Leaving them to it, if it is alive."
+            console().print(f"Another launch (process {others}) has the remaining trials. {plan}")
+        if not self._patient and all(c.renewed > self._idle_since for c in schedule.rivals):
+            return None, False
+        schedule.pause()
+        return None, True
+
+    def _count(self) -> None:
+        finished, checkpoints = self._schedule.finished, self._schedule.checkpoints
+        left = [
+            (job.steps - checkpoints.step(trial)) * cost
+            for job, cost in self._costs
+            for trial in job.trials
+            if trial not in finished
+        ]
+        self._display.expect(len(left), sum(left))

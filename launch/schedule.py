@@ -1,0 +1,138 @@
+"""What a launch trains next, given what the folder holds and what other launches are at."""
+
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from etils import epath
+
+from core.errors import InputError
+from launch import plan
+from launch.checkpoints import Checkpoints
+from launch.experiment import Trial
+from launch.folder import Results
+from launch.plan import Job
+from launch.store import claims, files
+from launch.store.claims import Claim, Lease
+from launch.store.models import Models
+
+
+class Order(NamedTuple):
+    """Trials of one job that stand at one step, in a form that can be sent to other hosts.
+
+    Attributes:
+        job: Its number among the launch's jobs.
+        sources: The checkpoints that hold the trials.
+        stored: Those whose rows are stored already, and that are trained for their models.
+    """
+
+    job: int
+    configs: list[str]
+    seeds: list[int]
+    step: int
+    sources: list[str]
+    stored: list[Trial]
+
+    def pack(self, jobs: Sequence[Job]) -> Job:
+        """The trials as a job of their own."""
+        job = jobs[self.job]
+        if len(self.configs) * len(self.seeds) == len(job.trials):
+            return job  # It has already traced its shapes.
+        return job.part((c for c in job.configs if c.label in self.configs), self.seeds)
+
+
+class Schedule:
+    """Hands out packs, each under a claim. Of several hosts, only the first uses it.
+
+    Attributes:
+        finished: The trials that lack nothing.
+        rivals: The claims that kept the last call of `next` from the trials that are left.
+    """
+
+    def __init__(self, jobs: Sequence[Job], folder: epath.Path, keep_models: bool) -> None:
+        self._folder, self._keep_models = folder, keep_models
+        self._queue = list(enumerate(jobs))
+        self._lease: Lease | None = None
+        self.results, self.models = Results(folder), Models(folder)
+        self.checkpoints = Checkpoints(folder)
+        self.finished: set[Trial] = set()
+        self.rivals: list[Claim] = []
+
+    def refresh(self) -> None:
+        """Takes in what other launches have done."""
+        self.checkpoints.refresh()
+        self.results.refresh()
+        if self._keep_models:
+            self.models.refresh()
+            self.finished |= self.results.trials & self.models.archives.keys()
+        else:
+            self.finished |= self.results.trials
+
+    def next(self) -> Order | None:
+        """Claims the first pack that is free. None if all are finished or in other hands."""
+        while True:
+            self._queue = [
+                entry for entry in self._queue if not self.finished.issuperset(entry[1].trials)
+            ]
+            others = claims.read(self._folder)
+            if not (free := self._free({name for claim in others for name in claim.names})):
+                left = {trial for _, job in self._queue for trial in job.trials} - self.finished
+                self.rivals = [claim for claim in others if not left.isdisjoint(claim.names)]
+                return None
+            number, step, job = free
+            self._lease = claims.take(self._folder, job.trials)
+            self.refresh()  # Only under the claim is it certain where the trials stand.
+            if self._lease and all(self._step(trial) == step for trial in job.trials):
+                labels = [config.label for config in job.configs]
+                stored = [trial for trial in job.trials if trial in self.results.trials]
+                sources = self.checkpoints.sources(job.trials)
+                return Order(number, labels, list(job.seeds), step, sources, stored)
+            self.release()
+
+    def note(self, step: int, speed: float) -> None:
+        """Passes the pack's progress on to its claim, if this host holds that."""
+        if self._lease:
+            self._lease.note(step, speed)
+
+    def complete(self, job: Job) -> None:
+        """Counts a pack as finished, and deletes its checkpoints."""
+        self.finished.update(job.trials)
+        self.checkpoints.prune(self.finished)
+
+    def halve(self, number: int, job: Job) -> None:
+        """Puts packs of half the size in the place of one that ran out of memory."""
+        if len(job.trials) == 1:
+            raise InputError(
+                f"Even a single trial of {job.method.name} on {job.experiment.name} does not fit "
+                "in the device's memory. Free the device of other programs, use a larger one, or "
+                "lower batch_size or widths in a new folder. What was trained is saved."
+            )
+        halves = plan.divide(job, (len(job.trials) + 1) // 2)
+        self._queue[:0] = [(number, half) for half in halves]
+
+    def release(self) -> None:
+        """Gives up the claim on the current pack."""
+        if self._lease:
+            self._lease.release()
+        self._lease = None
+
+    def tidy(self) -> None:
+        """Clears away what killed launches left behind."""
+        self.checkpoints.prune(self.finished)
+        self.checkpoints.tidy(alone=lambda: not claims.read(self._folder))
+        for path in (self._folder, self._folder / "results", self._folder / "running"):
+            files.sweep_up(path)
+
+    def pause(self) -> None:
+        """Gives other launches a moment to get on."""
+        time.sleep(1)
+        self.refresh()
+
+    def _step(self, trial: Trial) -> int | None:
+        return None if trial in self.finished else self.checkpoints.step(trial)
+
+    def _free(self, busy: set[claims.Name]) -> tuple[int, int, Job] | None:
+        for number, job in self._queue:
+            for step, part in job.split(lambda trial: None if trial in busy else self._step(trial)):
+                return number, step, part
+        return None

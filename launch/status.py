@@ -1,0 +1,31 @@
+"""Says how far a sweep has come, while it runs or after. It only reads the sweep's folder.
+
+Usage: python -m launch.status FOLDER [tensorboard=LOGDIR]
+
+  tensorboard=   also write every trial's curves so far to this folder, one run per seed
+"""
+
+import sys
+
+import launch
+from launch import cli
+
+
+def command(arguments: list[str]) -> None:
+    """Runs a command line."""
+    from launch import curves, folder
+    from launch.progress import console
+    from launch.standing import Standing
+
+    folders, logs = cli.split(arguments, "tensorboard")
+    if len(folders) != 1:
+        raise launch.InputError("Give one sweep folder, as in: python -m launch.status runs/quick")
+    standing = Standing.read(folder.locate(folders[0].removeprefix("out=")))
+    console().print(standing, soft_wrap=False)
+    if logs:
+        runs = curves.export(standing.rows, folder.locate(logs))
+        console().print(f"Wrote the curves of {runs:,} trials for TensorBoard to {logs}.")
+
+
+if __name__ == "__main__":
+    sys.exit(cli.main(command, lambda: str(__doc__)))

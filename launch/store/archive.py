@@ -1,0 +1,105 @@
+"""Trials' arrays in a folder: one Orbax checkpoint from each host, and an index of them all.
+
+The index is written last and deleted first, so an archive exists whole or not at all, on a disk
+and in a bucket alike.
+"""
+
+import dataclasses
+import functools
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from etils import epath
+
+from core import checkpoint
+from core.checkpoint import DamagedCheckpoint, Snapshot
+from launch.experiment import Trial
+from launch.store import files
+
+INDEX = "index.json"
+
+
+class Part(NamedTuple):
+    """What one host wrote. `about` is whatever else is needed to make sense of it."""
+
+    name: str
+    trials: Sequence[Trial]
+    about: Mapping[str, Any]
+    digest: str
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Archive:
+    """Some trials at one step."""
+
+    path: epath.Path
+    step: int
+    parts: Sequence[Part]
+
+    @classmethod
+    def read(cls, path: epath.Path) -> "Archive":
+        """An archive's index, without its arrays."""
+        try:
+            index = json.loads((path / INDEX).read_bytes())
+            return cls.of(path, int(index["step"]), index["parts"])
+        except (OSError, ValueError, TypeError, KeyError) as error:
+            raise DamagedCheckpoint(path.name, "its index cannot be read") from error
+
+    @classmethod
+    def of(cls, path: epath.Path, step: int, parts: Iterable[Sequence[Any]]) -> "Archive":
+        """The archive of parts that have been through JSON."""
+        typed = [
+            Part(str(name), [Trial(*trial) for trial in trials], about, digest)
+            for name, trials, about, digest in parts
+        ]
+        return cls(path, step, typed)
+
+    @functools.cached_property
+    def trials(self) -> frozenset[Trial]:
+        """The trials of all parts."""
+        return frozenset(trial for part in self.parts for trial in part.trials)
+
+    def commit(self) -> None:
+        """Writes the index, once every part is written."""
+        files.write(
+            self.path / INDEX, json.dumps({"step": self.step, "parts": self.parts}).encode()
+        )
+
+    def load(self, part: Part) -> Snapshot:
+        """One part's arrays, checked against its digest."""
+        try:
+            return checkpoint.load(
+                self.path / part.name, [self.step, part.trials, part.about], part.digest
+            )
+        except DamagedCheckpoint as error:
+            raise DamagedCheckpoint(self.path.name, error.reason) from error
+
+
+def save(
+    path: epath.Path, step: int, trials: Sequence[Trial], snapshot: Snapshot, **about: Any
+) -> Part:
+    """Writes the part at `path`, inside its archive's folder."""
+    with files.writing(path.parent):
+        try:
+            digest = checkpoint.save(path, snapshot, [step, trials, about])
+        except OSError:
+            remove(path.parent)  # On a full disk, half a checkpoint is in the way.
+            raise
+    return Part(path.name, trials, about, digest)
+
+
+def broken(path: epath.Path) -> bool:
+    """Whether a folder's index is missing or garbled, and not merely out of reach just now."""
+    try:
+        Archive.read(path)
+    except DamagedCheckpoint as error:
+        cause = error.__cause__
+        return isinstance(cause, FileNotFoundError) or not isinstance(cause, OSError)
+    return False
+
+
+def remove(path: epath.Path) -> None:
+    """Deletes an archive."""
+    files.remove(path / INDEX)
+    files.remove(path)
