@@ -1,4 +1,4 @@
-"""`python -m studies.bench`: time and memory of all studies on a synthetic table of the paper's size.
+"""`python -m studies.bench`: all studies' time and memory on a synthetic table of paper size.
 
 The table is written to a temporary folder first. A fresh process then reads it and computes every
 statistic, so that its peak memory is that of a user's run.

@@ -1,16 +1,17 @@
 """Which method is better? Sections 4.2 and D.4 of the paper, and paired tests beyond it."""
 
 import itertools
+from collections.abc import Hashable, Mapping
 from functools import partial
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from studies.figures import dots, heatmaps, lines
 from studies.report.exports import latex_table, latex_text
 from studies.report.report import Plot, Report, stacked
 from studies.resampling.contest import Contest, contests
-from studies.resampling.intervals import spread
+from studies.resampling.intervals import SPREAD, spread
 from studies.resampling.rankings import kendall_tau
 from studies.resampling.selection import Draws, settled
 from studies.table.grid import Grid
@@ -40,7 +41,7 @@ def run(results: Results, *, draws: int = 1000, seed: int = 0) -> Report:
         name="comparison",
         question="Which method is better?",
         findings={contest.grid.setting: _finding(contest, len(grids)) for contest in main},
-        summary=leaders[["setting", "method", "score", "low", "high", "p_first"]],
+        summary=leaders[["setting", "method", "score", "low", "high"]].rename(columns=SPREAD),
         tables=tables,
         plots=_plots(sweep, tables, main),
         notes=notes,
@@ -81,15 +82,17 @@ def _best_configs(grid: Grid, draws: Draws) -> pd.DataFrame:
 def _finding(contest: Contest, settings: int) -> str:
     scores = contest.scores().sort_values(["rank", "method"])
     leader, score, first = scores.iloc[0][["method", "score", "p_first"]]
-    result = f"{spoken(contest.metric)} of {score:.4f} on held-out seeds"
+    result = f"{score:.4f} {spoken(contest.metric)} on held-out seeds"
     if len(scores) == 1:
-        return f"{leader} is the only method, with a {result}."
+        return f"{leader} is the only method, with {result}."
     pairs, baseline = contest.all_pairs(settings), contest.against_baseline(settings)
     decided = pairs[pairs["verdict"] == "better"]
     if decided.empty and (baseline["verdict"] == "cannot tell").all():
+        last = scores.iloc[-1]
         return (
-            f"The data cannot tell any two methods apart on {contest.grid.seeds} seeds. Their "
-            f"scores run from {scores['score'].min():.4f} to {score:.4f}."
+            f"The data cannot tell any two methods apart on {contest.grid.seeds} seeds, allowing "
+            f"for the number of comparisons. Held-out {spoken(contest.metric)} runs from "
+            f"{last['score']:.4f} ({last['method']}) to {score:.4f} ({leader})."
         )
     beaten = sorted(decided.loc[decided["method"] == leader, "against"])
     rivals = sorted(set(scores["method"]) - {leader, *beaten})
@@ -100,7 +103,7 @@ def _finding(contest: Contest, settings: int) -> str:
     else:
         standing = "Among all pairs of methods, its lead over each is within noise."
     sentences = [
-        f"{leader} leads with a {result}, and is first in {first:.0%} of splits.",
+        f"{leader} leads with {result}, and is first in {first:.0%} of splits.",
         standing,
     ]
     for verdict in ("better", "worse"):
@@ -119,10 +122,7 @@ def _latex(main: list[Contest], settings: int) -> str:
         verdicts = contest.against_baseline(settings).set_index("method")["verdict"]
         marks = verdicts.map({"better": r"$^\uparrow$", "worse": r"$^\downarrow$"}).dropna()
         columns[latex_text(contest.grid.setting)] = {
-            row["method"]: (
-                rf"\textbf{{{row['score']:.3f}}}" if row["rank"] == 1 else f"{row['score']:.3f}"
-            )
-            + f"{marks.get(row['method'], '')} {{\\scriptsize [{row['low']:.3f}, {row['high']:.3f}]}}"
+            row["method"]: _latex_cell(row, marks.get(row["method"], ""))
             for row in contest.scores().to_dict("records")
         }
     methods = sorted({method for column in columns.values() for method in column})
@@ -132,6 +132,11 @@ def _latex(main: list[Contest], settings: int) -> str:
         "better or worse than online, by paired tests with Holm's correction."
     )
     return latex_table(["Method", *columns], rows, comment)
+
+
+def _latex_cell(row: Mapping[Hashable, Any], mark: str) -> str:
+    score = rf"\textbf{{{row['score']:.3f}}}" if row["rank"] == 1 else f"{row['score']:.3f}"
+    return rf"{score}{mark} {{\scriptsize [{row['low']:.3f}, {row['high']:.3f}]}}"
 
 
 def _plots(sweep: Sweep, tables: dict[str, pd.DataFrame], main: list[Contest]) -> dict[str, Plot]:
@@ -161,7 +166,7 @@ def _plots(sweep: Sweep, tables: dict[str, pd.DataFrame], main: list[Contest]) -
             "The paper's Figure 14: each method's rank; 1 is the best.",
             partial(heatmaps.ranks, tables["scores"]),
         )
-    if np.max([contest.grid.tasks for contest in main]) > 1:
+    if any(contest.grid.tasks > 1 for contest in main):
         metrics = " or ".join(sorted({spoken(contest.metric) for contest in main})).capitalize()
         plots["curves"] = Plot(
             "Accuracy over tasks, each seed with the config that the others choose. Bands: "

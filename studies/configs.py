@@ -57,7 +57,8 @@ def run(results: Results, *, draws: int = 1000, seed: int = 0, replacement: bool
         f"The paper's Figure 12: the same for each method. {bands}",
         partial(lines.by_method, sweep, expected, "configs", best),
     )
-    overall = tables.get("held_out", expected).loc[lambda table: table["method"] == ALL]
+    overall = tables.get("held_out", expected)
+    overall = overall[overall["method"] == ALL]
     most = overall.groupby("setting")["configs"].transform("max")
     shown = overall["configs"].isin([1, 2, 5, 10, 20, 50, 100]) | (overall["configs"] == most)
     return Report(
@@ -155,7 +156,10 @@ def _finding(grid: Grid, held_out: pd.DataFrame, equal: pd.DataFrame, settings: 
     rows = held_out[(held_out["setting"] == grid.setting) & (held_out["method"] == ALL)]
     best = rows["expected_best"].to_numpy()
     enough = int(np.argmax(best >= best[-1] - _TOLERANCE)) + 1
-    rise = f"Held-out {spoken(grid.metric)} goes from {best[0]:.4f} with one config to {best[-1]:.4f} with {len(best)}."
+    rise = (
+        f"Averaged over methods, held-out {spoken(grid.metric)} goes from {best[0]:.4f} with one "
+        f"config to {best[-1]:.4f} with {len(best)}."
+    )
     if enough == len(best):
         finding = f"{rise} The last one still adds {best[-1] - best[-2]:.4f}: search more configs."
     else:

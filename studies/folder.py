@@ -57,7 +57,9 @@ def read_results(folder: epath.PathLike, columns: Sequence[str] | None = None) -
     with ThreadPoolExecutor(8) as pool:  # a bucket's latency, not the CPU, is the limit
         parts = list(pool.map(lambda path: _read_file(path, wanted), paths))
     file = pd.Series(np.repeat(np.arange(len(parts)), [len(part) for part in parts]))
-    table = _join(parts).to_pandas(ignore_metadata=True)
+    joined = _join(parts)
+    parts.clear()  # so that each column is freed as soon as it is converted
+    table = joined.to_pandas(ignore_metadata=True, split_blocks=True, self_destruct=True)
     first = file.groupby([table[name] for name in schema.TRIAL], dropna=False).transform("min")
     if not (first == file).all():
         table = table[first == file].reset_index(drop=True)

@@ -135,7 +135,7 @@ def _fit(
 
 
 def _after_cut(r: float, whole: pd.DataFrame, top: pd.DataFrame) -> float:
-    """What is left of a linear relation in a narrower range of test scores (Thorndike's case II)."""
+    """What is left of a linear relation in a narrower range of test scores, after Thorndike."""
     narrowing = top["test"].std() / whole["test"].std()
     return r * narrowing / math.sqrt(1 - r**2 + (r * narrowing) ** 2)
 
@@ -149,13 +149,17 @@ def _finding(grid: Grid, pooled: pd.DataFrame, settings: int) -> str:
             f"The data cannot tell: over {whole['configs']} configs, train and test accuracy are "
             "related no more than noise would make them."
         )
-    finding = f"Over all {whole['configs']} configs, train and test accuracy correlate at r = {whole['r']:.2f}."
+    finding = (
+        f"Over all {whole['configs']} configs, train and test accuracy correlate at "
+        f"r = {whole['r']:.2f}."
+    )
     if np.isnan(top["r"]):
         return f"{finding} The top 20% are too few, or too alike, for a correlation."
     if top["low"] <= top["r_cut_alone"] <= top["high"]:
-        verdict = "so the cut is enough to explain it"
+        verdict = "so the cut is enough to explain the change"
     else:
-        verdict = f"so the link is {'weaker' if top['r'] < top['r_cut_alone'] else 'stronger'} among the best"
+        link = "weaker" if top["r"] < top["r_cut_alone"] else "stronger"
+        verdict = f"so the link is {link} among the best"
     return (
         f"{finding} Among the top 20%, r = {top['r']:.2f} (95% interval {top['low']:.2f} to "
         f"{top['high']:.2f}). Cutting on test accuracy alone would leave {top['r_cut_alone']:.2f}, "

@@ -15,7 +15,7 @@ from jaxtyping import Bool, Float, Int
 from studies import schema
 from studies.figures import bars
 from studies.report.report import Plot, Report, stacked
-from studies.resampling.intervals import spread
+from studies.resampling.intervals import LEVEL, spread
 from studies.resampling.noise import NOISE_LEVEL, configs_differ
 from studies.resampling.selection import Draws, settled
 from studies.table.grid import ALL, Grid
@@ -47,7 +47,7 @@ def run(results: Results, *, draws: int = 1000, seed: int = 0) -> Report:
         name="importance",
         question="Which hyperparameters matter?",
         findings={
-            grid.setting: _finding(grid, table, len(grids), draws)
+            grid.setting: _finding(grid, table, len(grids))
             for grid, table in zip(grids, tables, strict=True)
         },
         summary=largest.groupby("setting").head(4)[columns],
@@ -176,11 +176,10 @@ def _best_value(values: pd.Series, best: int) -> dict[str, object]:
     return {"best_value": value, "edge": edge}
 
 
-def _finding(grid: Grid, table: pd.DataFrame, settings: int, draws: int) -> str:
+def _finding(grid: Grid, table: pd.DataFrame, settings: int) -> str:
     overall = table[table["method"] == ALL].sort_values("importance", ascending=False)
-    # Shuffles cannot show a p-value below one in their number.
-    level = max(NOISE_LEVEL / settings, 1 / max(draws, 100))
-    found = overall[overall["p_value"] <= level]
+    # With one seed nothing else shows that the configs differ, so this test must be strict.
+    found = overall[overall["p_value"] < (1 - LEVEL if grid.seeds > 1 else NOISE_LEVEL)]
     if found.empty or (grid.seeds > 1 and not configs_differ(grid, settings)):
         return (
             "The data cannot tell: no hyperparameter sets the best configs apart more than it does "

@@ -8,6 +8,7 @@ ranks the methods on the other half:
 3. selects on the first fifth of the tasks, and reports on the others.
 """
 
+import itertools
 import math
 from collections.abc import Callable
 from functools import partial
@@ -18,7 +19,7 @@ from jaxtyping import Float
 
 from studies.figures import dots
 from studies.report.report import Plot, Report, stacked
-from studies.resampling.intervals import LEVEL, probability, spread
+from studies.resampling.intervals import LEVEL, SPREAD, probability, spread
 from studies.resampling.noise import beyond_noise
 from studies.resampling.paired import Tuned
 from studies.resampling.rankings import kendall_tau
@@ -60,7 +61,9 @@ def run(results: Results, *, draws: int = 1000, seed: int = 0) -> Report:
         name="protocols",
         question="Does the ranking of methods carry over to new seeds, and under which protocol?",
         findings=findings,
-        summary=agreement[["setting", "protocol", "kendall_tau", "low", "high", "p_exact"]],
+        summary=agreement[["setting", "protocol", "kendall_tau", "low", "high", "p_exact"]].rename(
+            columns=SPREAD
+        ),
         tables={"agreement": agreement},
         plots={
             "agreement": Plot(
@@ -146,20 +149,28 @@ def _row(grid: Grid, protocol: int, real: Outcome, shuffled: Outcome) -> pd.Data
     return pd.DataFrame([row])
 
 
-def _finding(grid: Grid, outcomes: dict[int, Outcome], draws: Draws, settings: int) -> str:
+def _methods_differ(grid: Grid, draws: Draws, settings: int) -> bool:
     scores = grid.scores()
-    tuned = Tuned.of(grid.methods, scores, draws).scores.T
-    if not (beyond_noise([scores], settings) and beyond_noise([tuned], settings)):
+    tuned = Tuned.of(grid.methods, scores, draws)
+    # A lucky config lifts its method on every seed, and only the paired test allows for that.
+    pairs = tuned.differences(list(itertools.combinations(grid.methods, 2)))
+    return pairs["p_value"].min() < 1 - LEVEL and all(
+        beyond_noise([block], settings) for block in (scores, tuned.scores.T)
+    )
+
+
+def _finding(grid: Grid, outcomes: dict[int, Outcome], draws: Draws, settings: int) -> str:
+    if not _methods_differ(grid, draws, settings):
         return (
             f"The data cannot tell: on these {grid.seeds} seeds the tuned methods differ no more "
             "than noise would make them, so there is no ranking to carry over."
         )
     taus = {number: tau for number, (tau, _) in outcomes.items()}
     agreements = listing(
-        f"{tau.mean():.2f} under Protocol {number} (exactly the same in {same.mean():.0%} of splits)"
+        f"{tau.mean():.2f} under Protocol {number} (identical in {same.mean():.0%} of splits)"
         for number, (tau, same) in outcomes.items()
     )
-    finding = f"The ranking agrees with that of held-out seeds at a Kendall's τ of {agreements}."
+    finding = f"Kendall's tau with the ranking on held-out seeds is {agreements}."
     if len(taus) == 1:
         return finding
     ahead = [

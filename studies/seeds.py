@@ -128,13 +128,14 @@ def _finding(grid: Grid, overall: pd.DataFrame, settings: int) -> str:
         ("p_best", "the best config") if top == 1 else ("p_chosen_in_top3", "a top-3 config")
     )
     rows = overall[overall["setting"] == grid.setting]
-    enough = rows[rows[column] >= _ENOUGH]
+    enough = rows[(rows[column] >= _ENOUGH)[::-1].cummin()[::-1]]  # and so are all larger n
     row = enough.iloc[0] if len(enough) else rows.iloc[-1]
     chance = np.mean([min(1, top / configs) for configs in budgets])
     finding = (
         f"{count(row['seeds'], 'seed')} {'chooses' if row['seeds'] == 1 else 'choose'} {goal} "
-        f"{row[column]:.0%} of the time, judged on held-out seeds (chance: {chance:.0%}). The "
-        f"choice falls {row['regret']:.4f} short of their best in {spoken(grid.metric)}."
+        f"{row[column]:.0%} of the time (chance: {chance:.0%}), judged on held-out seeds and "
+        f"averaged over methods. The choice falls {row['regret']:.4f} short of the held-out best "
+        f"in {spoken(grid.metric)}."
     )
     if len(enough):
         return finding

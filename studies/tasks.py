@@ -101,7 +101,7 @@ def _outcomes(
     rule: str,
     draws: Draws,
 ) -> Outcomes:
-    """Whether the choice on the first n tasks is the best on the rest and on all, and its regret."""
+    """Whether the choice on the first n tasks is the best on the rest and on all; its regret."""
     values = np.moveaxis(values, -1, 0)
     tasks = len(values)
     totals = np.ascontiguousarray(values.cumsum(axis=0))
@@ -154,8 +154,8 @@ def _finding(grid: Grid, overall: pd.DataFrame, settings: int) -> str:
             f"seeds {with_all}, and one task fewer {rows['p_best_all'].iloc[-2]:.0%}."
         )
     return (
-        f"Choosing after {count(enough['tasks'], 'task')} of {grid.tasks} does about as well as "
-        f"after all. It finds the config that is best on held-out seeds "
-        f"{enough['p_best_all']:.0%} of the time, where all tasks find it {with_all}. Its regret "
-        f"in {spoken(grid.metric)} is {enough['regret']:.4f}, against {full['regret']:.4f}."
+        f"Choosing after {count(enough['tasks'], 'task')} of {grid.tasks} is about as good as "
+        f"waiting. It finds the config that is best on held-out seeds {enough['p_best_all']:.0%} "
+        f"of the time, and all tasks find it {with_all}. Its regret in {spoken(grid.metric)} is "
+        f"{enough['regret']:.4f}, against {full['regret']:.4f}."
     )

@@ -1,4 +1,4 @@
-"""The sheet that every figure is drawn on: a grid of panels with a legend below.
+"""The sheet that every figure is drawn on: a grid of panels with a legend above.
 
 Margins are set in inches. A layout engine would draw each figure several times over, which is most
 of a short report's time.
@@ -19,6 +19,8 @@ from jaxtyping import Float
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import TextToPath
 
 from studies.wording import printable
 
@@ -38,8 +40,7 @@ _STYLE: dict[Any, Any] = {
     "hatch.linewidth": 0.6,
     "pdf.fonttype": 42,  # many venues refuse Type 3 fonts
 }
-CHARACTER = 0.072
-"""A generous width for one character, in inches."""
+_LEGEND_ROW = 0.19
 
 
 @contextmanager
@@ -87,20 +88,20 @@ def panels(
     columns = min(columns, count)
     rows = math.ceil(count / columns)
     legend = legend or {}
-    entry = 0.65 + CHARACTER * max((len(label(name)) for name in legend), default=0)
+    entry = 0.55 + _widest(list(legend))
     cell_width, cell_height = size[0] + left, size[1] + below + 0.15 * (title_lines + 1)
     width = max(columns * cell_width + 0.35, entry)
     legend_rows = math.ceil(len(legend) / int(width / entry))
-    height = rows * cell_height + 0.19 * legend_rows + 0.1
+    height = rows * cell_height + _LEGEND_ROW * legend_rows + 0.05
     canvas = Canvas(figsize=(width, height))
     axes = []
     for index in range(count):
         row, column = divmod(index, columns)
-        x, y = column * cell_width + left, height - (row + 1) * cell_height + below
+        x, y = column * cell_width + left, (rows - row - 1) * cell_height + below
         axes.append(canvas.add_axes((x / width, y / height, size[0] / width, size[1] / height)))
     if legend:
         across = math.ceil(len(legend) / legend_rows)
-        box = canvas.legend(legend.values(), ["-"] * len(legend), loc="lower center", ncols=across)
+        box = canvas.legend(legend.values(), ["-"] * len(legend), loc="upper center", ncols=across)
         # Set afterwards, since a legend hides a label that starts with an underscore.
         for text, name in zip(box.get_texts(), legend, strict=True):
             text.set_text(label(name))
@@ -116,7 +117,15 @@ def describe(axes: Axes, title: str | Sequence[str], x: str, y: str = "") -> Non
 
 def margin(names: Sequence[str]) -> float:
     """The room that `names` need as tick labels."""
-    return 0.35 + CHARACTER * max(len(label(name)) for name in names)
+    return 0.3 + _widest(names)
+
+
+def _widest(names: Sequence[str]) -> float:
+    """The width in inches of the widest of these labels."""
+    measure = TextToPath().get_text_width_height_descent
+    return (
+        max((measure(label(name), FontProperties(), False)[0] for name in {*names}), default=0) / 72
+    )
 
 
 def bounds(rows: pd.DataFrame, column: str) -> Float[np.ndarray, "2 row"]:

@@ -32,7 +32,7 @@ def _ranking(setting: pd.Series, metric: pd.Series) -> pd.Series:
 def _heatmap(cells: pd.DataFrame, colours: str, scale: Normalize, name: str, form: str) -> Canvas:
     rows, columns = list(cells.index), list(cells.columns)
     size = (max(1.6, _CELL[0] * len(columns)), max(1.0, _CELL[1] * len(rows)))
-    slant = 0.72 * margin(columns)
+    slant = 0.1 + 0.71 * margin(columns)
     canvas, (axes,) = panels(1, size=size, left=max(margin(rows), slant), below=slant)
     values = cells.to_numpy(float)
     mesh = axes.pcolormesh(values, cmap=colours, norm=scale, edgecolors="white", linewidth=0.5)

@@ -51,7 +51,7 @@ def by_method(sweep: Sweep, points: pd.DataFrame) -> Canvas:
     canvas, axes = panels(len(groups), columns=4, size=(1.7, 1.2), left=0.7, title_lines=2)
     for panel, ((setting, method), rows) in zip(axes, groups, strict=True):
         for top, own in rows.groupby("top_of_method"):
-            _points(panel, own, looks[str(method)], filled=bool(top))
+            _points(panel, own, Look(looks[str(method)].colour, "o"), filled=bool(top))
         panel.locator_params(nbins=3)
         describe(panel, [str(setting), str(method)], "Train accuracy", "Test accuracy")
     return canvas

@@ -80,7 +80,7 @@ class Contest:
             [self.grid.scores(self.metric)], settings
         )
         direction = np.where(table["difference"] > 0, "better", "worse")
-        certain = (table["p_holm"] < 1 - LEVEL) & signal
+        certain = (table["p_holm"] < 1 - LEVEL) & bool(signal)
         return self._labelled(table.assign(verdict=np.where(certain, direction, "cannot tell")))
 
     def _labelled(self, table: pd.DataFrame) -> pd.DataFrame:

@@ -5,6 +5,8 @@ from jaxtyping import Float, Shaped
 from scipy import special
 
 LEVEL = 0.95
+SPREAD = {"low": "spread_low", "high": "spread_high"}
+"""Column names for a summary, whose reader could take the bounds for a confidence interval."""
 
 Columns = dict[str, Float[np.ndarray, "*batch"]]
 

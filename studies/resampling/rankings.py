@@ -6,7 +6,8 @@ from jaxtyping import Float, Int
 
 def ranks(scores: Float[np.ndarray, "*batch item"]) -> Float[np.ndarray, "*batch item"]:
     """1 for the highest score. Ties share their mean rank."""
-    return (_count_below(-scores) + scores.shape[-1] - _count_below(scores) + 1) / 2
+    above, below = (_count_below(side).astype(float) for side in (-scores, scores))
+    return (above + scores.shape[-1] - below + 1) / 2
 
 
 def kendall_tau(

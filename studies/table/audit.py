@@ -1,5 +1,8 @@
 """Checks a typed table's rows against each other: repeats, conflicts and divergence."""
 
+import re
+import unicodedata
+
 import numpy as np
 import pandas as pd
 
@@ -11,14 +14,14 @@ _KEY = [*schema.TRIAL, "task"]
 
 
 def check_spelling(table: pd.DataFrame, reading: Reading) -> None:
-    """Points out names that differ only in case, which files pasted together tend to have."""
+    """Points out names that differ only in case or punctuation, as in files pasted together."""
     for column in ("setting", "method"):
         names = pd.Series(sorted(table[column].unique()))
-        alike = names[names.str.casefold().duplicated(keep=False)]
+        alike = names[names.map(_letters).duplicated(keep=False)]
         if len(alike):
             reading.notes.append(
-                f"The {column}s {listing(map(repr, alike))} differ only in letter case, and are "
-                "kept apart. If they are the same, spell them alike."
+                f"The {column}s {listing(map(repr, alike))} are spelt almost alike, and are "
+                "kept apart. If they are the same, give them one name."
             )
 
 
@@ -90,6 +93,10 @@ def score_divergence(table: pd.DataFrame, flagged: bool, reading: Reading) -> No
             f"task on, since the chance level is unknown. The first is "
             f"{_describe(trials.iloc[0])}, at {reading.place(trials.index[0])}."
         )
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\s_-]|\.$", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def _lost(table: pd.DataFrame, name: str) -> pd.Series:

@@ -27,7 +27,7 @@ def complete_block(
     trial_config, trial_seed = np.divmod(trials, len(seeds))
     method = pd.factorize(configs["method"])[0]
 
-    by_trial = _rows_by_trial(rows, trial, method[trial_config], notes)
+    by_trial = _rows_by_trial(rows, trial, notes)
     whole = (by_trial != _MISSING).all(axis=1) & (by_trial.shape[1] > 0)
     if not whole.any():
         return np.empty((0, 0, 0), int), configs[:0]
@@ -69,28 +69,22 @@ def complete_block(
 
 
 def _rows_by_trial(
-    rows: pd.DataFrame,
-    trial: Int[np.ndarray, " row"],
-    method: Int[np.ndarray, " trial"],
-    notes: list[str],
+    rows: pd.DataFrame, trial: Int[np.ndarray, " row"], notes: list[str]
 ) -> Int[np.ndarray, "trial task"]:
-    """Row indices, on the tasks that at least half of every method's trials have."""
+    """Row indices, on the tasks that most trials have."""
     task, tasks = pd.factorize(rows["task"], sort=True)
-    held = np.zeros((method.max() + 1, len(tasks)), int)
-    np.add.at(held, (method[trial], task), 1)
     # A diverged trial is often not logged to its end. Its last row stands for the rest.
     last = pd.Series(task).groupby(trial).idxmax().to_numpy()
     stopped = np.flatnonzero(rows["diverged"].to_numpy()[last] & (task[last] < len(tasks) - 1))
-    for index in stopped:
-        held[method[index], task[last[index]] + 1 :] += 1
-    common = (2 * held >= np.bincount(method)[:, None]).all(axis=0)
+    ended = np.bincount(task[last[stopped]] + 1, minlength=len(tasks)).cumsum()
+    common = 2 * (np.bincount(task) + ended) > len(last)
     if not common.all():
         notes.append(
-            f"left out task {listing(tasks[~common])} (counted from 0), which most trials of some "
-            "method lack."
+            f"left out task {listing(tasks[~common])} (counted from 0), which half of the trials "
+            "or more lack."
         )
     column = np.cumsum(common) - 1
-    by_trial = np.full((len(method), common.sum()), _MISSING)
+    by_trial = np.full((len(last), common.sum()), _MISSING)
     used = common[task]
     by_trial[trial[used], column[task[used]]] = rows.index[used]
     for index in stopped:

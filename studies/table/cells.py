@@ -39,7 +39,7 @@ def typed(frame: pd.DataFrame, percent: set[str], reading: Reading) -> pd.DataFr
         elif name == "score_rule":
             columns[name] = _score_rules(cells, reading)
         else:
-            columns[name] = _numbers_or_text(cells, comma)
+            columns[name] = numbers_or_text(cells, comma)
     return pd.DataFrame(columns, copy=False)
 
 
@@ -50,7 +50,9 @@ def _is_text(cells: pd.Series) -> bool:
 def _text(cells: pd.Series) -> pd.Series:
     if not isinstance(cells.dtype, pd.StringDtype):
         cells = cells.astype(object).where(cells.notna(), "").astype(str)
-    return cells.fillna("").str.strip()
+    cells = cells.fillna("") if cells.hasnans else cells
+    stripped = cells.str.strip()
+    return cells if stripped.equals(cells) else stripped  # a column of labels is large
 
 
 def _numbers(cells: pd.Series, comma: bool) -> tuple[pd.Series, pd.Series]:
@@ -85,7 +87,7 @@ def _required_numbers(cells: pd.Series, comma: bool, reading: Reading) -> pd.Ser
     return values
 
 
-def _numbers_or_text(cells: pd.Series, comma: bool) -> pd.Series:
+def numbers_or_text(cells: pd.Series, comma: bool = False) -> pd.Series:
     if not _is_text(cells):
         return cells
     text = _text(cells)
@@ -100,7 +102,7 @@ def _numbers_or_text(cells: pd.Series, comma: bool) -> pd.Series:
 
 def _labels(cells: pd.Series, reading: Reading) -> pd.Series:
     text = _text(cells)
-    reading.refuse_cells(cells.where(text != ""), text == "", "Fill it in, or remove the row.")
+    reading.refuse_cells(text, text == "", "Fill it in, or remove the row.")
     return text
 
 
@@ -138,28 +140,29 @@ def _fractions(cells: pd.Series, percent: bool, reading: Reading) -> pd.Series:
 
 
 def scale_percentages(table: pd.DataFrame, reading: Reading) -> None:
-    """Turns columns of bare percentages into fractions, and refuses columns that mix the two."""
-    scaled = []
-    for name in (name for name in schema.ACCURACIES if name in table):
-        values = table[name]
-        above = values > _ONE
-        if not above.any():
-            continue
-        groups = [table["setting"], table["method"]]
-        share = above[values > 0].groupby(groups).transform("mean")
-        # Many trials of a method can sit at a chance level of 1%, but hardly nine in ten.
-        if (share < 0.1).any():
-            fraction = values[share.index[share < 0.1]].loc[lambda low: low <= _ONE]
-            reading.refuse_cells(
-                values,
-                above,
-                f"That is a percentage, but {reading.place(fraction.index[0])} has the fraction "
-                f"{fraction.iloc[0]:g}. Use one scale, or write % after each percentage.",
-            )
-        table[name] = _from_percent(values)
-        scaled.append(name)
-    if scaled:
-        reading.notes.append(f"Read {listing(scaled)} as percentages, since values exceed 1.")
+    """Turns columns of bare percentages into fractions, and refuses a mix of the two."""
+    names = [name for name in schema.ACCURACIES if name in table and (table[name] > _ONE).any()]
+    if not names:
+        return
+    values = table[names]
+    largest = values.max(axis="columns")
+    low = (largest > 0) & (largest < 1)
+    # A row below 1 may be a trial at a chance level of 1%. It is suspect if it would pass for an
+    # ordinary result as a fraction, or if nine in ten of its method's rows are as low.
+    ordinary = ~(100 * values > 1.25 * values.max()).any(axis="columns")
+    usual = low.groupby([table["setting"], table["method"]]).transform("mean") > 0.9
+    if (suspect := low & (ordinary | usual)).any():
+        first = int(suspect.to_numpy().argmax())
+        reading.refuse_cells(
+            values[names[0]],
+            values[names[0]] > _ONE,
+            f"That is a percentage, but {values[names[0]].iloc[first]:g} at "
+            f"{reading.place(table.index[first])} may be a fraction. Use one scale. If all are "
+            f"percentages, name the column '{names[0]} (%)'.",
+        )
+    for name in names:
+        table[name] = _from_percent(table[name])
+    reading.notes.append(f"Read {listing(names)} as percentages, since values exceed 1.")
 
 
 def _from_percent(values: pd.Series) -> pd.Series:
@@ -175,6 +178,6 @@ def _flags(cells: pd.Series, reading: Reading) -> pd.Series:
 
 
 def _score_rules(cells: pd.Series, reading: Reading) -> pd.Series:
-    text = _text(cells).str.lower().replace("", "mean")
+    text = _text(cells).str.lower()
     reading.refuse_cells(cells, ~text.isin(schema.SCORE_RULES), "Write mean or final.")
     return text

@@ -43,7 +43,7 @@ def read_text(data: bytes, headers: Headers, reading: Reading) -> list[pd.DataFr
     for header, end in zip(found, ends, strict=True):
         line += data.count(b"\n", position, header.end)
         position = header.end
-        frames.append(_rows(memoryview(data)[header.end : end], header, line, reading))
+        frames.append(_rows(data, header, end, line, reading))
     return frames
 
 
@@ -118,7 +118,10 @@ def _later_headers(data: bytes, first: _Header, headers: Headers) -> list[_Heade
     return later
 
 
-def _rows(body: memoryview, header: _Header, first_line: int, reading: Reading) -> pd.DataFrame:
+def _rows(
+    data: bytes, header: _Header, end: int, first_line: int, reading: Reading
+) -> pd.DataFrame:
+    body = memoryview(data)[header.end : end]
     names = [str(position) for position in range(len(header.cells))]
     if not body:
         return pd.DataFrame(columns=pd.Index(header.cells))
@@ -158,7 +161,7 @@ def _rows(body: memoryview, header: _Header, first_line: int, reading: Reading) 
     frame = table.to_pandas()
     skipped = [row.number - 1 for row in ragged]
     lines = first_line + np.delete(np.arange(len(frame) + len(skipped)), skipped)
-    if np.count_nonzero(np.frombuffer(body, np.uint8) == ord("\n")) > len(frame) + len(skipped):
+    if data.count(b"\n", header.end, end) > len(frame) + len(skipped):
         breaks = sum(frame[name].str.count("\n").to_numpy() for name in names)  # in quoted cells
         lines += np.cumsum(breaks) - breaks
     if remarks := [first_line + row.number - 1 for row in ragged if re.search(r"\w", row.text)]:

@@ -17,7 +17,7 @@ from studies.table.delimited import read_text
 from studies.table.headers import Headers
 from studies.table.reading import Reading
 
-MAX_BYTES = 4_000_000_000
+MAX_BYTES = 6_000_000_000
 MAX_WORKBOOK_BYTES = 500_000_000  # unzipped; a workbook is read cell by cell, in Python
 
 _SMALLER = "Analyse a few settings at a time, or keep fewer tasks per trial."

@@ -73,6 +73,8 @@ def _joined(frames: list[pd.DataFrame], headers: Headers, reading: Reading) -> p
         reading.refuse_cells(table[name], table[name].isna(), problem)
     if "diverged" in table:
         table["diverged"] = table["diverged"].eq(True)
+    for name in table.columns[table.dtypes == np.dtype(object)].difference(list(_KEYS)):
+        table[name] = cells.numbers_or_text(table[name])  # text in one part, numbers in another
     return table
 
 

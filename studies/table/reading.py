@@ -27,5 +27,5 @@ class Reading:
         if bad.any():
             first = int(bad.to_numpy().argmax())
             value = cells.iloc[first]
-            shown = "empty" if pd.isna(value) else repr(str(value)[:60])
+            shown = "empty" if pd.isna(value) or value == "" else repr(str(value)[:60])
             self.refuse(f"{self.place(cells.index[first])}: {cells.name} is {shown}. {problem}")

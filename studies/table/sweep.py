@@ -105,6 +105,6 @@ def _unfinished(table: pd.DataFrame, manifest: dict[str, object]) -> list[str]:
     if not short:
         return []
     return [
-        f"The sweep is unfinished, and planned trials are missing: {listing(short, most=24)}. "
-        "Run its command again to train the rest."
+        f"Planned trials are missing from this table: {listing(short, most=24)}. If the sweep "
+        "is unfinished, run its command again to train the rest."
     ]

@@ -1,0 +1,92 @@
+"""Does a learner keep its ability to learn? After Elsayed and Mahmood (2024).
+
+Sample plasticity is the share of an example's loss that the update on it removes. Its loss is the
+first window of the run's second half minus the last window, where a window is two tasks.
+"""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from studies.figures import lines
+from studies.report.report import Plot, Report, stacked
+from studies.resampling import online
+from studies.resampling.online import ACCURACY, WINDOW, Online
+from studies.resampling.selection import Draws
+from studies.table.grid import Grid
+from studies.table.sweep import Results, Sweep
+from studies.wording import count
+
+__all__ = ["run"]
+
+_MEASURE = "plasticity"
+_LOSS = "loss_of_plasticity"
+# With fewer, the second half's first window is also its last.
+_LEAST_TASKS = 3 * WINDOW
+
+
+def run(results: Results, *, draws: int = 1000, seed: int = 0) -> Report:
+    """Table `curves` has the measures over tasks, and `loss` each method's loss of plasticity."""
+    sweep = Sweep.of(results)
+    grids, notes = sweep.grids_for("plasticity", _lacks)
+    runs = [Online.of(grid, Draws(draws, seed)) for grid in grids]
+    losses = [_losses(each, len(runs)) for each in runs]
+    tables = {"loss": stacked(losses), "curves": stacked(map(_curves, runs))}
+    panels = {ACCURACY: "Online accuracy", _MEASURE: "Sample plasticity"}
+    return Report(
+        name="plasticity",
+        question="Which methods keep their ability to learn?",
+        findings={
+            grid.setting: _finding(grid, loss) for grid, loss in zip(grids, losses, strict=True)
+        },
+        summary=tables["loss"][["setting", "method", ACCURACY, _MEASURE, _LOSS, "low", "high"]],
+        tables=tables,
+        plots={
+            "curves": Plot(
+                "Accuracy before each update, and the share of the example's loss that the update "
+                "removes. Each seed has the config that the other seeds choose. Bands: 95% "
+                "confidence intervals over seeds.",
+                partial(lines.by_method, sweep, tables["curves"], "task", panels),
+            )
+        },
+        notes=notes,
+    )
+
+
+def _lacks(grid: Grid) -> str | None:
+    missing = np.ones(grid.rows.shape[:2], bool)
+    if _MEASURE in grid.table:
+        missing = (np.isnan(grid.values(_MEASURE)) & (grid.values("diverged") == 0)).any(axis=-1)
+    if not missing.any():
+        return online.shortfall(grid)
+    return (
+        f"the measure `{_MEASURE}`, which {'its' if missing.all() else 'some'} trials lack. It is "
+        f"recorded in training, so run the sweep with measures=[{_MEASURE}] and another out="
+    )
+
+
+def _curves(run: Online) -> pd.DataFrame:
+    values = {measure: run.values(measure) for measure in (_MEASURE, ACCURACY)}
+    return run.curves(np.arange(run.grid.tasks), **values)
+
+
+def _losses(run: Online, settings: int) -> pd.DataFrame:
+    means = {measure: run.values(measure).mean(axis=-1) for measure in (_MEASURE, ACCURACY)}
+    loss = np.full_like(means[_MEASURE], np.nan)
+    if run.grid.tasks >= _LEAST_TASKS:
+        windows = run.windows(_MEASURE)
+        loss = windows[..., windows.shape[-1] // 2] - windows[..., -1]
+    return run.falls(settings, **{_LOSS: loss}, **means)
+
+
+def _finding(grid: Grid, losses: pd.DataFrame) -> str:
+    if grid.tasks < _LEAST_TASKS:
+        return (
+            f"The data cannot tell: loss of plasticity needs {_LEAST_TASKS} tasks, and this has "
+            f"{count(grid.tasks, 'task')}."
+        )
+    low, high = losses[_MEASURE].min(), losses[_MEASURE].max()
+    level = f"is {low:.3f}" if low == high else f"runs from {low:.3f} to {high:.3f} over methods"
+    change = online.verdicts(losses, _LOSS, "Over the second half, plasticity", grid.seeds)
+    return f"{change} Its mean {level}."

@@ -1,0 +1,121 @@
+"""Which cheap estimate ranks weights by their true utility? After Elsayed and Mahmood (2024).
+
+Training records Spearman's correlation of each estimate with the rise in loss when a weight is
+zeroed. This study averages those columns over seeds, and over configs, of which it chooses none.
+"""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from studies.errors import CannotAnswerError
+from studies.figures.canvas import Canvas, bounds, describe, panels
+from studies.figures.palette import setting_looks
+from studies.report.report import Plot, Report, stacked
+from studies.resampling.online import intervals
+from studies.table.sweep import Results, Sweep
+from studies.wording import count, listing
+
+__all__ = ["run"]
+
+_ESTIMATES = {
+    "second_order": "second order",
+    "first_order": "first order",
+    "squared_gradient": "squared gradient",
+    "magnitude": "weight magnitude",
+    "random": "random",
+}
+_COLUMNS = [f"utility_{estimate}" for estimate in _ESTIMATES]
+_LEARNER = ["setting", "method"]
+
+
+def run(results: Results, *, draws: int = 1000, seed: int = 0) -> Report:
+    """Table `curves` has the correlations over tasks, and `correlations` their means and ends.
+
+    Nothing is resampled, so `draws` and `seed` have no effect.
+    """
+    sweep = Sweep.of(results)
+    rows, notes = _measured(sweep.table)
+    pairs = [_tables(learner) for _, learner in rows.groupby(_LEARNER)]
+    means, curves = map(stacked, zip(*pairs, strict=True))
+    return Report(
+        name="utility",
+        question="Which estimate ranks weights by their true utility?",
+        findings={str(setting): _finding(part) for setting, part in means.groupby("setting")},
+        summary=means[[*_LEARNER, "estimate", "correlation", "low", "high", "first", "last"]],
+        tables={"correlations": means, "curves": curves},
+        plots={
+            "curves": Plot(
+                "Spearman's correlation of each estimate with the true utility, before each "
+                "update. Bands: 95% confidence intervals over seeds.",
+                partial(_figure, curves),
+            )
+        },
+        notes=(*sweep.notes, *notes),
+    )
+
+
+def _measured(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """The rows of the trials that have every correlation in every task, and a note on the rest."""
+    trial = [table[name] for name in (*_LEARNER, "config", "seed")]
+    recorded = table.reindex(columns=_COLUMNS).notna().all(axis=1)
+    complete = recorded.groupby(trial).transform("all")
+    if not complete.any():
+        raise CannotAnswerError(
+            "The utility study needs the measure `utility`, which no trial here has in all its "
+            "tasks. It is recorded in training: run study=utility with no other key but out=."
+        )
+    lacking = table[~complete & table["setting"].isin(table.loc[recorded, "setting"])]
+    if lacking.empty:
+        return table[complete], []
+    trials = count(len(lacking.drop_duplicates([*_LEARNER, "config", "seed"])), "trial")
+    return table[complete], [f"The utility study leaves out {trials}, diverged or not measured."]
+
+
+def _tables(rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """One learner's means over the run, and its curves."""
+    by_seed = rows.pivot_table(_COLUMNS, index="seed", columns="task").dropna(axis=1)[_COLUMNS]
+    tasks = by_seed[_COLUMNS[0]].columns.to_numpy()
+    values = by_seed.to_numpy().reshape(len(by_seed), len(_COLUMNS), len(tasks))
+    keys = {name: rows[name].iloc[0] for name in _LEARNER}
+    ends = {"correlation": values.mean(axis=-1), "first": values[..., 0], "last": values[..., -1]}
+    means = pd.DataFrame({**keys, "estimate": list(_ESTIMATES), **intervals(ends)})
+    points = {
+        "estimate": np.repeat(list(_ESTIMATES), len(tasks)),
+        "task": np.tile(tasks, len(means)),
+    }
+    curves = pd.DataFrame({**keys, **points, **intervals({"correlation": by_seed.to_numpy()})})
+    curves.insert(4, "step", (curves["task"] + 1) * rows["steps"].astype(float).max())
+    return means.sort_values("correlation", ascending=False, kind="stable"), curves
+
+
+def _finding(means: pd.DataFrame) -> str:
+    sentences = []
+    for method, rows in means.groupby("method"):
+        ranked = (
+            f"{_ESTIMATES[estimate]} ({first:z.2f} to {last:z.2f})"
+            for estimate, first, last in rows[["estimate", "first", "last"]].to_numpy()
+        )
+        sentences.append(
+            f"Under {method}, by mean correlation with the true utility (first task to last): "
+            f"{listing(ranked)}."
+        )
+    return " ".join(sentences)
+
+
+def _figure(curves: pd.DataFrame) -> Canvas:
+    looks = setting_looks(_ESTIMATES)
+    legend = {name: looks[estimate].handle() for estimate, name in _ESTIMATES.items()}
+    learners = curves.groupby(_LEARNER)
+    canvas, axes = panels(len(learners), size=(3.6, 2.2), legend=legend)
+    x = "step" if curves["step"].notna().all() else "task"
+    for panel, ((setting, method), rows) in zip(axes, learners, strict=True):
+        for estimate, curve in rows.groupby("estimate"):
+            look, xs = looks[str(estimate)], curve[x].to_numpy()
+            style = {"color": look.colour, "marker": look.marker, "markevery": len(xs) // 10 or 1}
+            panel.plot(xs, curve["correlation"].to_numpy(), **style)
+            low, high = bounds(curve, "correlation")
+            panel.fill_between(xs, low, high, color=look.colour, alpha=0.13, linewidth=0)
+        describe(panel, f"{setting}, {method}", x.capitalize(), "Correlation with true utility")
+    return canvas
