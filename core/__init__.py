@@ -2,6 +2,7 @@
 
 from core.activations import Activation
 from core.data import View
+from core.diagnostics import Inspection, TaskMeasure
 from core.errors import InputError
 from core.hyperparameters import LogUniform, option, searched
 from core.layers import Conv, Dense, max_pool
@@ -25,6 +26,7 @@ __all__ = [
     "Forward",
     "Hidden",
     "InputError",
+    "Inspection",
     "LayerNorm",
     "Learner",
     "LogUniform",
@@ -33,6 +35,7 @@ __all__ = [
     "ResNet18",
     "Step",
     "StepMeasure",
+    "TaskMeasure",
     "View",
     "map_units",
     "max_pool",

@@ -60,7 +60,14 @@ class Batches(eqx.Module):
 
 
 class Exam(eqx.Module):
-    """The examples that a task ends with. `splits` indexes `SPLITS`, and is -1 for padding."""
+    """The examples that a task ends with.
+
+    Attributes:
+        batches: Those that are scored; there may be none.
+        splits: For each of them an index into `SPLITS`, or -1 for padding.
+        sample: One batch of training examples, for diagnostics.
+    """
 
     batches: Batches
     splits: Int[np.ndarray, "steps batch"]
+    sample: Batches

@@ -25,11 +25,13 @@ class Forward(NamedTuple):
         outputs: Logits, or a regression's predictions.
         activations: One array for each entry of `Model.hidden`, channels last.
         model: The model with the running statistics that the pass leaves.
+        features: What the output layer reads, if that is not the last of the activations.
     """
 
     outputs: Float[Array, "batch outputs"]
     activations: tuple[Float[Array, "batch ... channels"], ...]
     model: "Model"
+    features: Float[Array, "batch features"] | None = None
 
 
 class Model(eqx.Module):

@@ -50,7 +50,8 @@ class Adam(Optimizer):
         def update(
             updates: Any, state: Any, params: Any = None, **arguments: Any
         ) -> tuple[Any, optax.OptState]:
-            direction, state = adam.update(updates, state)
+            with jax.numpy_dtype_promotion("standard"):  # Optax raises beta to an integer count.
+                direction, state = adam.update(updates, state)
             if (ages := arguments.get("ages")) is not None:
                 first = _debiased(state.mu, self.beta1, state.count, ages)
                 second = _debiased(state.nu, self.beta2, state.count, ages)

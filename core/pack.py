@@ -45,11 +45,8 @@ class Pack:
         self._seeds = self.seating.place(np.array(seeds, np.int32), "seed")
         self._examples = self.seating.place(examples, "pack")
         if state is None:
-            # Drawing weights is slow to compile, so all methods of a design share that program.
-            draw = self._program(_initial_model, problem.design, ("config", "seed"))
-            slots = self.seating.place(np.zeros(len(rules), np.int32), "config")
             start = self._program(trial.start, problem, ("trial", "config"))
-            self._state: TrialState = start(draw(slots, self._seeds), self._rules)
+            self._state: TrialState = start(self._initial_models(), self._rules)
         else:
             self._state = self.seating.place(state, "trial")
 
@@ -71,20 +68,20 @@ class Pack:
         jax.block_until_ready(self._state.diverged)
 
     def measure(
-        self, steps: int, exams: Sequence[Exam] | None
+        self, steps: int, exams: Sequence[Exam]
     ) -> dict[str, Shaped[np.ndarray, " trials"]]:
         """What the task of `steps` steps that just ended gives, with one `Exam` per seed."""
-        scores = {}
-        if exams is not None:
+        found, learner = {"units_reset": self._state.learner.units_reset}, self._state.learner
+        seated = self.seating.place(stack(exams), "seed")
+        if splits := tuple(split for i, split in enumerate(SPLITS) if i in exams[0].splits):
             program = self._program(trial.score, self.problem.objective, ("trial", "seed", "pack"))
-            seated = self.seating.place(stack(exams), "seed")
             scores = program(self._evaluated(), seated, self._examples)
-            empty = tuple(split for i, split in enumerate(SPLITS) if i not in exams[0].splits)
-            scores = {name: score for name, score in scores.items() if not name.startswith(empty)}
-        scores, tally, units_reset = self.seating.fetch(
-            (scores, self._state.tally, self._state.learner.units_reset)
-        )
-        return scores | tally.means(steps) | {"units_reset": units_reset}
+            found |= {name: score for name, score in scores.items() if name.startswith(splits)}
+        if self.problem.task_measures:
+            program = self._program(trial.inspect, self.problem, ("trial", "trial", "seed", "pack"))
+            found |= program(learner.model, self._initial_models(), seated.sample, self._examples)
+        found, tally = self.seating.fetch((found, self._state.tally))
+        return found | tally.means(steps)
 
     def diverged(self) -> Bool[np.ndarray, " trials"]:
         """Whether each trial's training loss or weights have ever stopped being finite."""
@@ -97,6 +94,12 @@ class Pack:
     def models(self) -> Model:
         """The models that are scored, on the host."""
         return self.seating.fetch(self._evaluated())
+
+    def _initial_models(self) -> Model:
+        # Drawing weights is slow to compile, so all methods of a design share this program.
+        slots = self.seating.place(np.zeros(self.seating.configs, np.int32), "config")
+        draw = self._program(_initial_model, self.problem.design, ("config", "seed"))
+        return draw(slots, self._seeds)
 
     def _evaluated(self) -> Model:
         # Choosing the model apart from scoring it lets all methods share one scoring program.
@@ -124,6 +127,8 @@ def stack(trees: Sequence[PyTree]) -> PyTree:
 
 
 def _as_array(leaf: Any) -> np.ndarray | Array:
+    if type(leaf) is int:
+        return np.asarray(leaf, np.int32)  # The type of step counts, also in 64-bit mode.
     return np.asarray(leaf, jax.dtypes.canonicalize_dtype(np.result_type(leaf)))
 
 

@@ -9,10 +9,11 @@ import optax
 from jaxtyping import Array, Bool, Float, Int
 
 from core.data import SPLITS, Batches, Exam, Examples
+from core.diagnostics import Inspection, TaskMeasure
 from core.keys import device_key
 from core.measures import StepMeasure, Tally
 from core.method import Learner, Step
-from core.model import Design, Model
+from core.model import Design, Forward, Model, parameters
 from core.objectives import Objective
 from core.rule import Rule
 
@@ -23,13 +24,23 @@ class Problem:
 
     design: Design
     objective: Objective
-    measures: tuple[StepMeasure, ...] = ()
+    measures: tuple[StepMeasure | TaskMeasure, ...] = ()
+
+    @property
+    def step_measures(self) -> tuple[StepMeasure, ...]:
+        """The measures that are taken at every step."""
+        return tuple(measure for measure in self.measures if isinstance(measure, StepMeasure))
+
+    @property
+    def task_measures(self) -> tuple[TaskMeasure, ...]:
+        """Those that are taken at a task's end."""
+        return tuple(measure for measure in self.measures if isinstance(measure, TaskMeasure))
 
     @property
     def tallied(self) -> tuple[str, ...]:
         """The columns that are means over a task's steps."""
         online = (f"online_{name}" for name in self.objective.names)
-        return (*online, *(name for measure in self.measures for name in measure.names))
+        return (*online, *(name for measure in self.step_measures for name in measure.names))
 
 
 class TrialState(eqx.Module):
@@ -80,7 +91,7 @@ def train(
         step = step_at(count, *batch)
         learner, feedback, scores = rule.step(learner, step)
         values = {f"online_{name}": score for name, score in scores.items()}
-        for measure in problem.measures:
+        for measure in problem.step_measures:
             values.update(measure(learner, step, feedback))
         return (learner, tally.add(values), count + 1), None
 
@@ -127,4 +138,24 @@ def score(
         f"{split}_{name}": total[index] / counts[index]
         for name, total in totals.items()
         for index, split in enumerate(SPLITS)
+    }
+
+
+def inspect(
+    problem: Problem, model: Model, initial: Model, sample: Batches, examples: Examples
+) -> dict[str, Float[Array, ""]]:
+    """The problem's task measures."""
+    inputs = examples.batch(jnp.asarray(sample.indices[0]), sample.view)
+    targets = jnp.asarray(sample.targets[0])
+
+    def loss(trained: Model) -> tuple[Array, Forward]:
+        forward = eqx.combine(trained, model)(inputs, training=True)
+        return problem.objective.loss(forward.outputs, targets), forward
+
+    gradients, forward = jax.grad(loss, has_aux=True)(parameters(model))
+    inspection = Inspection(model, initial, inputs, targets, forward, gradients)
+    return {
+        name: value
+        for measure in problem.task_measures
+        for name, value in measure(inspection).items()
     }

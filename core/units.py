@@ -65,6 +65,11 @@ class Hidden:
         return totals / connections
 
 
+def relative(activity: PerUnit) -> PerUnit:
+    """Each unit's activity over its layer's mean: the score by which it counts as dormant."""
+    return activity / (activity.mean() + 1e-9)
+
+
 class HasUnits(Protocol):
     """A model, or a tree of its structure."""
 

@@ -4,6 +4,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from core import Learner, Method, Step, reset_units, searched, when
+from core.units import relative
 
 
 class ReDo(Method):
@@ -28,8 +29,3 @@ class ReDo(Method):
             return reset_units(learner, dormant, step, zero_wins=True, clear_moments=weights)
 
         return when(step.every(self.period), recycle, learner)
-
-
-def relative(activity: Float[Array, " units"]) -> Float[Array, " units"]:
-    """Each unit's activity over its layer's mean."""
-    return activity / (activity.mean() + 1e-9)

@@ -20,7 +20,7 @@ class Block:
         start, stop: The steps done before and after it, over all tasks.
         starts_task, ends_task: Whether it holds the task's first step, and its last.
         batches: One entry per seed.
-        exams: Likewise, where the block ends a task that is scored.
+        exams: Likewise if the block ends a task, else empty.
     """
 
     start: int
@@ -28,7 +28,7 @@ class Block:
     starts_task: bool
     ends_task: bool
     batches: list[Batches]
-    exams: list[Exam] | None
+    exams: list[Exam]
 
 
 def blocks(stream: Stream, seeds: Sequence[int], length: int, start: int = 0) -> grain.IterDataset:
@@ -53,8 +53,8 @@ def blocks(stream: Stream, seeds: Sequence[int], length: int, start: int = 0) ->
             for task, seed in zip(tasks, seeds, strict=True)
         ]
         ends_task = last == stream.steps
-        size = max(map(stream.exam_batches, tasks)) if ends_task else 0
-        exams = [stream.exam(task, size) for task in tasks] if size else None
+        size = max(map(stream.exam_batches, tasks))
+        exams = [stream.exam(task, size) for task in tasks if ends_task]
         return Block(offset + first, offset + last, first == 0, ends_task, batches, exams)
 
     index, within = divmod(start, stream.steps)

@@ -13,6 +13,7 @@ from streams.shifts import Shift, Task
 
 TRAIN_EXAM_LIMIT = 10_000
 EXAM_BATCH = 256
+SAMPLE = 512
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,8 +57,7 @@ class Stream:
             for epoch in range(first // size, math.ceil(last / size))
         ]
         walk = np.concatenate(epochs)[first % size :][: last - first]
-        indices = walk.reshape(stop - start, self.batch_size)
-        return Batches(task.view, indices, task.targets[indices])
+        return _select(task, walk.reshape(stop - start, self.batch_size))
 
     def exam(self, task: Task, batches: int) -> Exam:
         """The examples that a task is scored on, padded to that many batches."""
@@ -67,7 +67,8 @@ class Stream:
         padding = (0, batches * EXAM_BATCH - len(indices))
         indices = np.pad(indices, padding).reshape(batches, EXAM_BATCH)
         splits = np.pad(splits, padding, constant_values=-1).reshape(indices.shape)
-        return Exam(Batches(task.view, indices, task.targets[indices]), splits)
+        sample = np.resize(task.train, (1, SAMPLE))  # A smaller task repeats its examples.
+        return Exam(_select(task, indices), splits, _select(task, sample))
 
     def exam_batches(self, task: Task) -> int:
         """How many batches the task's exam needs."""
@@ -98,3 +99,7 @@ class Stream:
             input_shape=self.input_shape,
             classes=data.classes,
         )
+
+
+def _select(task: Task, indices: np.ndarray) -> Batches:
+    return Batches(task.view, indices, task.targets[indices])

@@ -125,7 +125,8 @@ class ResNet18(Model):
             activations.append(inner)
             blocks.append(block)
         model = eqx.tree_at(lambda model: (model.stem, model.blocks), self, (stem, tuple(blocks)))
-        return Forward(self.head(h.mean((1, 2))), tuple(activations), model)
+        features = h.mean((1, 2))
+        return Forward(self.head(features), tuple(activations), model, features)
 
     def hidden(self) -> tuple[Hidden, ...]:
         # The other channels also travel along the skip path, where no weight can silence them.
