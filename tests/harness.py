@@ -12,6 +12,7 @@ from core.objectives import Classification
 from core.pack import stack
 from core.rule import Rule
 from core.trial import initial_model
+from streams.datasets import Dataset
 
 TINY_MLP = Design(MLP, input_shape=(6,), outputs=3, widths=(8, 7))
 TINY_RESNET = Design(ResNet18, input_shape=(6, 6, 2), outputs=3, widths=(4,), stem=3)
@@ -74,3 +75,14 @@ _build = eqx.filter_jit(initial_model)
 def _run(name, rule, learner, fields):
     step = Step(**fields | {"optimizer": rule.transformation()})
     return (rule.step if name == "step" else getattr(rule.method, name))(learner, step)
+
+
+def synthetic_images(train=200, test=60, shape=(4, 4, 2), classes=3):
+    """Noisy copies of one random image per class."""
+    generator = np.random.default_rng(0)
+    labels = generator.integers(classes, size=train + test).astype(np.int32)
+    pixels = generator.uniform(60, 200, (classes, *shape))[labels]
+    images = (pixels + generator.normal(0, 50, pixels.shape)).clip(0, 255).astype(np.uint8)
+    return Dataset(
+        "synthetic", images[:train], labels[:train], images[train:], labels[train:], classes
+    )

@@ -1,0 +1,55 @@
+import equinox as eqx
+import jax
+import numpy as np
+import pytest
+
+from core import MLP, Design, trial
+from core.diagnostics import Diagnostics
+from core.objectives import Classification
+from streams import Shuffled, inputs
+from streams.stream import Stream
+from tests.harness import dense_layers, synthetic_images
+from tests.methods.test_rules import forward, gradients
+
+DATA = synthetic_images(train=600)
+EXAMPLES = inputs.prepare(DATA)
+DESIGN = Design(MLP, EXAMPLES.shape, DATA.classes, (10, 10))
+STREAM = Stream(DATA, EXAMPLES.shape, Shuffled(), tasks=1, steps=1, batch_size=1)
+SAMPLE = STREAM.exam(STREAM.task(0, 0), 4).sample
+
+
+@eqx.filter_jit
+def diagnose(model, initial):
+    problem = trial.Problem(DESIGN, Classification(), (Diagnostics(),))
+    return trial.inspect(problem, model, initial, SAMPLE, EXAMPLES)
+
+
+def norm(arrays):
+    return np.sqrt(sum(np.square(array).sum() for array in jax.tree.leaves(arrays)))
+
+
+def test_diagnostics_agree_with_numpy():
+    model, initial = map(eqx.filter_jit(trial.initial_model), [DESIGN] * 2, np.arange(2, dtype="i"))
+    first = model.layers[0]
+    planted = first.weight.at[0].set(0).at[1].multiply(0.01)  # One dead unit, one dormant.
+    model = eqx.tree_at(lambda model: model.layers[0].weight, model, planted)
+    x = ((EXAMPLES.inputs - EXAMPLES.centre) * EXAMPLES.scale)[SAMPLE.indices[0]]
+    layers = dense_layers(model)
+    seen = forward(layers, x)[1][1:]
+    scores = np.concatenate([h.mean(0) / h.mean() for h in seen])
+    assert scores[0] == 0 < scores[1] < 0.1
+    singular = np.linalg.svd(seen[-1], compute_uv=False)
+    shares = singular[singular > 0] / singular.sum()
+    expected = {
+        "dormant_share": (scores <= 0.1).mean(),
+        "dead_share": (scores == 0).mean(),
+        "effective_rank": np.exp(-(shares * np.log(shares)).sum()),
+        "stable_rank": np.square(singular).sum() / singular[0] ** 2,
+        "weight_norm": norm(layers),
+        "gradient_norm": norm(gradients(layers, x, SAMPLE.targets[0])),
+        "distance_from_init": norm(jax.tree.map(np.subtract, layers, dense_layers(initial))),
+    }
+    assert jax.tree.map(float, diagnose(model, initial)) == pytest.approx(expected, rel=1e-4)
+
+    dead = diagnose(jax.tree.map(np.zeros_like, model), initial)
+    assert [dead[name] for name in Diagnostics.names[:4]] == [1, 1, 0, 0]
