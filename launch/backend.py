@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import logging
 import os
 from typing import Any
 
@@ -9,7 +10,7 @@ import jax
 import platformdirs
 import psutil
 
-_ALGORITHMS = {"float32": "highest", "tf32": "TF32_TF32_F32", "bfloat16": "BF16_BF16_F32"}
+_ALGORITHMS = {"float32": "highest", "tf32": "tensorfloat32", "bfloat16": "BF16_BF16_F32"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,14 +36,16 @@ class Hardware:
         return f"{len(self.devices)} x {self.devices[0].device_kind}"
 
 
-def configure() -> Hardware:
+def configure(cache: bool = True) -> Hardware:
     """Sets JAX up for a sweep, wherever the user has not. Call it before anything computes."""
     flags = os.environ.get("XLA_FLAGS", "")
     if jax.config.jax_num_cpu_devices < 0 and "host_platform_device_count" not in flags:
         # One device per core is nearly twice as fast on small models as threads inside one.
         with contextlib.suppress(RuntimeError):  # Too late: JAX has computed something already.
             jax.config.update("jax_num_cpu_devices", _cores())
-    if jax.config.jax_compilation_cache_dir is None:
+    if not cache:
+        jax.config.update("jax_enable_compilation_cache", False)
+    elif jax.config.jax_compilation_cache_dir is None:
         _cache_compilations()
     devices = tuple(jax.devices())
     if devices[0].platform == "cpu":
@@ -55,6 +58,8 @@ def configure() -> Hardware:
 
 def precision(name: str) -> contextlib.AbstractContextManager[Any]:
     """Runs matrix products and convolutions at a precision that the `precision` key names."""
+    if name != "float32" and jax.default_backend() == "cpu":
+        logging.getLogger("launch").warning("A CPU computes precision=%s in float32.", name)
     return jax.default_matmul_precision(_ALGORITHMS[name])
 
 
