@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, ArrayLike, Int, PyTree
+from jaxtyping import Array, Float, Int, PyTree
 
 from core import Model, map_units
 from methods.upgd import utility
+
+Scalar = float | Float[Array, ""]
 
 
 class UPGDState(NamedTuple):
@@ -33,15 +35,15 @@ class GatedDescent:
     """
 
     lr: optax.ScalarOrSchedule
-    sigma: ArrayLike
-    beta_utility: ArrayLike
-    weight_decay: ArrayLike
+    sigma: Scalar
+    beta_utility: Scalar
+    weight_decay: Scalar
     protecting: bool = True
     feature: bool = False
     local: bool = False
     corrected_maximum: bool = False
     direction: optax.GradientTransformation = optax.identity()
-    step_factor: ArrayLike = 1.0
+    step_factor: Scalar = 1.0
 
     def init(self, params: Any) -> UPGDState:
         """The state before the first step."""
@@ -58,7 +60,7 @@ class GatedDescent:
         trace = optax.tree.update_moment(instant, state.utility, self.beta_utility, 1)
         count = jnp.asarray(optax.safe_increment(state.count))
         direction, direction_state = self.direction.update(updates, state.direction, params)
-        lr = self.lr(state.count) if callable(self.lr) else self.lr
+        lr: Any = self.lr(state.count) if callable(self.lr) else self.lr
 
         def move(w: Array, g: Array, noise: Array, gate: Array | None) -> Array:
             if gate is not None:

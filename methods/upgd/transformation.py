@@ -5,22 +5,22 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import ArrayLike, PyTree
+from jaxtyping import Array, PyTree
 
 from core.keys import device_key
-from methods.upgd.rule import GatedDescent
+from methods.upgd.rule import GatedDescent, Scalar
 
 
 def upgd_w(
     learning_rate: optax.ScalarOrSchedule,
     *,
-    sigma: ArrayLike = 1e-3,
-    beta_utility: ArrayLike = 0.999,
-    weight_decay: ArrayLike = 0.0,
+    sigma: Scalar = 1e-3,
+    beta_utility: Scalar = 0.999,
+    weight_decay: Scalar = 0.0,
     protecting: bool = True,
     local: bool = False,
     corrected_maximum: bool = False,
-    seed: ArrayLike = 0,
+    seed: int | Array = 0,
 ) -> optax.GradientTransformationExtraArgs:
     """UPGD with weight decay (Elsayed and Mahmood, 2024): first order and weight-wise.
 

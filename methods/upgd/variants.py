@@ -108,7 +108,7 @@ def _method(variant: Variant) -> type[UPGD]:
     if variant == base.variant:
         return base
     members = {"variant": variant, "__module__": __name__, "__doc__": base.__doc__}
-    return type(base)(variant.name, (base,), members)
+    return type(variant.name, (base,), members)
 
 
 VARIANTS: dict[str, type[UPGD]] = {
