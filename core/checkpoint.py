@@ -4,6 +4,7 @@ import asyncio
 import dataclasses
 import hashlib
 import json
+import os
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -114,10 +115,11 @@ def save(path: epath.Path, snapshot: Snapshot, description: Any) -> str:
         with _checkpointer() as checkpointer:
             checkpointer.save(path, groups, force=True)
     except ValueError as error:  # TensorStore's type for a write that failed.
-        if "source locations" not in str(error):
-            raise
-        cause = re.search(r"OS error \d+: (?:[A-Z]+ )?([^\]]+)", str(error))
-        raise OSError(cause[1] if cause else str(error).partition(" [")[0]) from error
+        if code := re.search(r"os_error_code='(\d+)'", str(error)):
+            raise OSError(int(code[1]), os.strerror(int(code[1]))) from error
+        if re.match(r"[A-Z_]+: ", str(error)):
+            raise OSError(str(error).partition(" [")[0]) from error
+        raise
     return _digest(groups, description)
 
 
@@ -137,23 +139,25 @@ def load(path: epath.Path, description: Any, digest: str) -> Snapshot:
 
 
 class _OwnArrays(ocp.type_handlers.NumpyHandler):
-    """Orbax takes NumPy arrays to be the same on all hosts, and writes only the first host's."""
+    """Writes on any host. Orbax's own handler takes all hosts to hold the first one's arrays."""
 
     async def serialize(self, values: Any, infos: Any, args: Any = None) -> list[Any]:
         async def write(value: np.ndarray, info: Any) -> None:
-            spec = ocp.serialization.ts_utils.ArrayWriteSpec(
-                info.parent_dir.as_posix(),
-                info.name,
-                global_shape=value.shape,
-                write_shape=value.shape,
-                dtype=value.dtype,
+            spec = ocp.type_handlers.get_json_tspec_write(
+                info,
                 use_ocdbt=True,
-                process_id=0,
+                global_shape=value.shape,
+                local_shape=value.shape,
+                dtype=value.dtype,
+                process_index=0,
             )
-            store = await tensorstore.open(spec.json, create=True, context=info.ts_context)
+            store = await tensorstore.open(spec, create=True, open=True, context=info.ts_context)
             await store.write(value)
 
-        await asyncio.gather(*map(write, values, infos))
+        # Every write is over before an error is raised, so that the caller can clear them away.
+        for outcome in await asyncio.gather(*map(write, values, infos), return_exceptions=True):
+            if outcome:
+                raise outcome
         return []
 
 
@@ -161,7 +165,7 @@ def _checkpointer() -> ocp.Checkpointer:
     host = jax.process_index()
     alone = ocp.options.MultiprocessingOptions(primary_host=host, active_processes={host})
     registry = ocp.type_handlers.create_type_handler_registry(
-        (np.ndarray, _OwnArrays() if host else ocp.type_handlers.NumpyHandler()),
+        (np.ndarray, _OwnArrays()),
         (jax.Array, ocp.type_handlers.ArrayHandler(array_metadata_store=None)),
     )
     handler = ocp.PyTreeCheckpointHandler(

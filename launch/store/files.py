@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import pathlib
 import time
 import uuid
 from collections.abc import Iterator
@@ -11,6 +12,8 @@ from etils import epath
 from core.errors import InputError
 
 _ABANDONED_SECONDS = 3600
+_CLIENTS = ("gcsfs", "google", "aiohttp")
+"""A bucket's clients have error types of their own, and are not always installed."""
 
 
 def remote(path: epath.Path) -> bool:
@@ -23,10 +26,13 @@ def writing(path: epath.Path) -> Iterator[None]:
     """Turns a failure to write, such as a full disk, into a message."""
     try:
         yield
-    except OSError as error:
+    except Exception as error:
+        if not isinstance(error, OSError) and not type(error).__module__.startswith(_CLIENTS):
+            raise
+        reason = getattr(error, "strerror", None) or error
         raise InputError(
-            f"Cannot write {path}: {error.strerror or error}. Nothing stored is damaged. Make room "
-            "or gain access and run the command again, or choose another folder with out=."
+            f"Cannot write {path}: {reason}. Nothing stored is damaged. Make room or gain access "
+            "and run the command again, or choose another folder with out=."
         ) from error
 
 
@@ -69,7 +75,7 @@ def remove(path: epath.Path) -> None:
 def sweep_up(folder: epath.Path) -> None:
     """Deletes the files that killed launches were in the middle of writing."""
     if not remote(folder):
-        for partial in folder.glob(".*.partial"):
+        for partial in pathlib.Path(folder).glob(".*.partial"):
             with contextlib.suppress(OSError):
-                if time.time() - partial.stat().mtime > _ABANDONED_SECONDS:
+                if time.time() - partial.stat().st_mtime > _ABANDONED_SECONDS:
                     partial.unlink()

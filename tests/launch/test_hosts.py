@@ -1,0 +1,101 @@
+import contextlib
+import json
+import shutil
+import signal
+import socket
+
+import pytest
+
+import launch
+from launch import cli, hosts
+from tests.launch import processes, tiny
+
+
+@contextlib.contextmanager
+def pod(out, logs, faults=(None, None), second=None, **changes):
+    """Two processes on loopback, with two devices each."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    with contextlib.ExitStack() as stack:
+        yield [
+            stack.enter_context(
+                processes.started(
+                    tiny.arguments(out, **changes | ((second or {}) if index else {})),
+                    logs / f"host-{index}",
+                    devices=2,
+                    environment={
+                        "JAX_COORDINATOR_ADDRESS": address,
+                        "JAX_NUM_PROCESSES": "2",
+                        "JAX_PROCESS_ID": str(index),
+                    },
+                    fault=faults[index],
+                )
+            )
+            for index in range(2)
+        ]
+
+
+def said(logs):
+    return [(logs / f"host-{index}").read_text() for index in range(2)]
+
+
+@pytest.mark.smoke
+def test_two_hosts_give_the_results_of_one_through_a_signal_and_a_kill(tmp_path):
+    out = tmp_path / "sweep"
+    signalled = processes.Fault(signal.SIGTERM, out / "checkpoints", touches=1)
+    with pod(out, tmp_path, (None, signalled), checkpoint_every=0) as both:
+        assert list(map(processes.status, both)) == [cli.STOPPED] * 2, said(tmp_path)
+    index = json.loads(max(out.glob("checkpoints/*/index.json")).read_text())
+    assert [len(trials) for _, trials, *_ in index["parts"]] == [3, 3]
+
+    alone = shutil.copytree(out, tmp_path / "alone")
+    with tiny.watch() as seen:
+        tiny.close(tiny.run(alone), tiny.unbroken())
+    assert seen[0] == (index["step"], tiny.PACK)
+
+    killed = processes.Fault(signal.SIGKILL, out / "checkpoints", touches=25)
+    with pod(out, tmp_path, (None, killed), checkpoint_every=0) as both:
+        assert processes.status(both[1]) == -signal.SIGKILL, said(tmp_path)
+    with pod(out, tmp_path, study="seeds", keep_models=True) as both:
+        assert list(map(processes.status, both)) == [0, 0], said(tmp_path)
+    with tiny.watch() as seen:
+        results = tiny.run(out, keep_models=True)
+    assert seen == []
+    tiny.close(results, tiny.unbroken())
+    assert tiny.stored_rows(out) == len(results)
+    leader, follower = said(tmp_path)
+    assert leader.count("Resuming 6 trials") == 2
+    assert "on 4 x cpu" in leader
+    assert ["Report:" in text for text in (leader, follower)] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("second", "message"),
+    [({"seeds": 3}, "plan different trials"), ({"methods": ["cpb"]}, "Unknown method")],
+)
+def test_a_mistake_on_one_host_ends_both_with_its_message(tmp_path, second, message):
+    with pod(tmp_path / "sweep", tmp_path, second=second) as both:
+        assert list(map(processes.status, both)) == [cli.WRONG_INPUT] * 2, said(tmp_path)
+    assert all(message in text and "Traceback" not in text for text in said(tmp_path))
+
+
+@pytest.fixture
+def joined(monkeypatch):
+    calls = []
+    monkeypatch.setattr("jax.distributed.initialize", lambda **arguments: calls.append(arguments))
+    return calls
+
+
+def test_a_plain_launch_looks_for_no_cluster(joined, monkeypatch):
+    monkeypatch.setenv("SLURM_NTASKS", "4")
+    hosts.connect(detect=False)
+    assert joined == []
+
+
+def test_an_impossible_host_number_is_refused(joined, monkeypatch):
+    monkeypatch.setenv("JAX_COORDINATOR_ADDRESS", "127.0.0.1:1234")
+    monkeypatch.setenv("JAX_NUM_PROCESSES", "2")
+    monkeypatch.setenv("JAX_PROCESS_ID", "2")
+    with pytest.raises(launch.InputError, match="JAX_PROCESS_ID=2 is not valid"):
+        hosts.connect(detect=False)
+    assert joined == []
