@@ -18,6 +18,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from studies import folder, registry
+from studies.report.reports import Reports
 from studies.table.sweep import Sweep
 from studies.table.synthetic import synthetic
 
@@ -68,11 +69,15 @@ def _write(source: Path, grow: str, times: int) -> None:
 
 
 def _measure(source: Path, report: str | None) -> None:
-    clock = [time.perf_counter()]
+    clock = [(time.perf_counter(), time.process_time())]
+
+    def show(name: str, since: int) -> None:
+        wall, cpu = (now - then for now, then in zip(clock[-1], clock[since], strict=True))
+        print(f"{name:<16}{wall:7.1f} s {cpu:7.1f} s of CPU", flush=True)
 
     def lap(name: str) -> None:
-        clock.append(time.perf_counter())
-        print(f"{name:<16}{clock[-1] - clock[-2]:7.1f} s", flush=True)
+        clock.append((time.perf_counter(), time.process_time()))
+        show(name, since=-2)
 
     sweep = Sweep.of(source)
     trials = sum(grid.rows[..., 0].size for grid in sweep.grids)
@@ -85,9 +90,10 @@ def _measure(source: Path, report: str | None) -> None:
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
         1 if sys.platform == "darwin" else 1024
     )
-    print(f"{'all statistics':<16}{clock[-1] - clock[0]:7.1f} s, peak memory {peak / 1e9:.2f} GB")
+    show("all statistics", since=0)
+    print(f"peak memory     {peak / 1e9:7.2f} GB")
     if report:
-        registry.Reports(reports, {}, sweep, draws=1000, seed=0).write(report)
+        Reports(reports, {}, sweep, draws=1000, seed=0).write(report)
         lap("figures and page")
 
 

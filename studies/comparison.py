@@ -74,7 +74,7 @@ def _best_configs(grid: Grid, draws: Draws) -> pd.DataFrame:
     """The config to use from now on. All seeds chose it, so its score here is optimistic."""
     scores = settled(grid.scores().mean(axis=1))
     best = draws.select(grid.methods, on=scores)
-    table = grid.configs().iloc[best].drop(columns="parameters").reset_index(drop=True)
+    table = grid.configs.iloc[best].drop(columns="parameters").reset_index(drop=True)
     keys = pd.DataFrame({"setting": grid.setting, "method": list(grid.methods)})
     return keys.assign(score_on_all_seeds=scores[best]).join(table)
 
@@ -158,7 +158,7 @@ def _plots(sweep: Sweep, tables: dict[str, pd.DataFrame], main: list[Contest]) -
         )
     if "rank_agreement" in tables:
         plots["rank_agreement"] = Plot(
-            "The paper's Figure 2b: Kendall's τ between the rankings of methods, averaged over "
+            "The paper's Figure 2b: Kendall's tau between the rankings of methods, averaged over "
             "splits. Shuffled scores give 0.",
             partial(heatmaps.agreement, tables["rank_agreement"]),
         )

@@ -49,7 +49,7 @@ def _lacks(grid: Grid) -> str | None:
 
 
 def _sizes(grid: Grid) -> pd.DataFrame:
-    counts = pd.to_numeric(grid.configs()["parameters"], errors="coerce")
+    counts = pd.to_numeric(grid.configs["parameters"], errors="coerce")
     largest = pd.Series([counts.iloc[span].max() for span in grid.methods.values()], dtype=float)
     columns = {"method": list(grid.methods), "parameters": largest.round().astype("Int64")}
     return pd.DataFrame({"setting": grid.setting, **columns})

@@ -88,7 +88,7 @@ def _points(grid: Grid, metric: str) -> pd.DataFrame:
     columns = {
         "setting": grid.setting,
         "method": np.repeat(list(grid.methods), list(grid.budgets.values())),
-        "config": grid.configs()["config"],
+        "config": grid.configs["config"],
         "metric": metric,
         "train": train,
         "test": test,

@@ -76,7 +76,7 @@ def _lacks(grid: Grid) -> str | None:
 
 def _hyperparameters(grid: Grid, span: slice) -> pd.DataFrame:
     """The hyperparameters that one method has, as numbers wherever they all are."""
-    configs = grid.configs().iloc[span]
+    configs = grid.configs.iloc[span]
     columns = {}
     for name in schema.hyperparameters(configs.columns):
         if (values := configs[name]).notna().any():

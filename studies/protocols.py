@@ -74,7 +74,7 @@ def run(results: Results, *, draws: int = 1000, seed: int = 0) -> Report:
                     sweep,
                     agreement,
                     "kendall_tau",
-                    "Kendall's τ with held-out ranking",
+                    "Kendall's tau with held-out ranking",
                 ),
             ),
             "exact_match": Plot(

@@ -150,8 +150,8 @@ def _plots(sweep: Sweep, tables: dict[str, pd.DataFrame]) -> dict[str, Plot]:
     }
     honest = {**dict(list(choice.items())[:2]), "regret": "Regret in accuracy"}
     score = {"score": "True accuracy of the choice"}
-    methods = {"p_exact": "P(method ranking is exact)", "kendall_tau": "Kendall's τ of methods"}
-    configs = {"p_exact": "P(config ranking is exact)", "kendall_tau": "Kendall's τ of configs"}
+    methods = {"p_exact": "P(method ranking is exact)", "kendall_tau": "Kendall's tau of methods"}
+    configs = {"p_exact": "P(config ranking is exact)", "kendall_tau": "Kendall's tau of configs"}
     selection = tables["selection"]
     overall = selection.loc[
         selection["method"] == ALL, ["setting", "seeds", "score", "score_low", "score_high"]

@@ -20,6 +20,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
+from matplotlib.text import Text
 from matplotlib.textpath import TextToPath
 
 from studies.wording import printable
@@ -33,6 +34,7 @@ _STYLE: dict[Any, Any] = {
     "axes.grid": True,
     "axes.axisbelow": True,
     "axes.formatter.useoffset": False,
+    "axes.formatter.limits": (-4, 5),  # so that no tick label outgrows its margin
     "grid.color": "#ececec",
     "lines.linewidth": 1.3,
     "lines.markersize": 3.5,
@@ -58,12 +60,21 @@ class Canvas(Figure):
         """The figure as a "png" or "pdf" file."""
         file = io.BytesIO()
         with styled():
-            undated = {"CreationDate": None} if kind == "pdf" else None
-            self.savefig(file, format=kind, dpi=170, metadata=undated)
+            if kind == "png":
+                self.savefig(file, format=kind, dpi=170, pil_kwargs={"compress_level": 3})
+            else:
+                self._drop_ligatures()
+                self.savefig(file, format=kind, metadata={"CreationDate": None})
         return file.getvalue()
 
     def _repr_png_(self) -> bytes:
         return self.encoded("png")
+
+    def _drop_ligatures(self) -> None:
+        """From matplotlib 3.11, one "fi" makes a PDF embed its font twice, which is slow."""
+        if hasattr(Text, "set_fontfeatures"):
+            for text in self.findobj(Text):
+                text.set_fontfeatures(["-liga"])
 
 
 def label(text: str, most: int = 44) -> str:
@@ -113,6 +124,9 @@ def describe(axes: Axes, title: str | Sequence[str], x: str, y: str = "") -> Non
     axes.set_title("\n".join(label(line, 34) for line in lines))
     axes.set_xlabel(x)
     axes.set_ylabel("\n".join(textwrap.wrap(y, 30)))
+    width, height = axes.bbox.size / axes.figure.dpi
+    axes.xaxis.set_label_coords(0.5, -0.27 / height)
+    axes.yaxis.set_label_coords(-0.53 / width, 0.5)
 
 
 def margin(names: Sequence[str]) -> float:

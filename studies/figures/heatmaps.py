@@ -16,7 +16,7 @@ def agreement(table: pd.DataFrame) -> Canvas:
         column=_ranking(table["other_setting"], table["other_metric"]),
     )
     cells = named.pivot(index="row", columns="column", values="kendall_tau")
-    return _heatmap(cells, "RdBu", Normalize(-1, 1), "Kendall's τ between rankings", "{:.2f}")
+    return _heatmap(cells, "RdBu", Normalize(-1, 1), "Kendall's tau between rankings", "{:.2f}")
 
 
 def ranks(table: pd.DataFrame) -> Canvas:

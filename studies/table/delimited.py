@@ -106,10 +106,10 @@ def _later_headers(data: bytes, first: _Header, headers: Headers) -> list[_Heade
     name = next(cell.strip() for cell in first.cells if headers.ours(cell) == "method")
     starts = set()
     for spelling in {name, name.lower(), name.upper(), name.title()}:
-        pattern = re.compile(re.escape(spelling.encode()) + rb'(?=[\s,;|"])')
-        starts |= {
-            data.rfind(b"\n", 0, hit.start()) + 1 for hit in pattern.finditer(data, first.end)
-        }
+        word = re.escape(spelling.encode())
+        # The word leads and the look behind follows, since only then is the search fast.
+        hits = re.compile(rb'%b(?<!\w%b)(?=[\s,;|"])' % (word, word)).finditer(data, first.end)
+        starts |= {data.rfind(b"\n", 0, hit.start()) + 1 for hit in hits}
     later = []
     for start in sorted(starts):
         splits = (line for line in _readings(data, start) if len(line.cells) > 3)

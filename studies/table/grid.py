@@ -1,6 +1,7 @@
 """One setting's results as dense arrays, which is what every statistic works on."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -87,6 +88,7 @@ class Grid:
         with np.errstate(invalid="ignore", over="ignore"):  # the losses of diverged trials
             return window[..., -1] if self.score_rule == "final" else window.mean(axis=-1)
 
+    @cached_property
     def configs(self) -> pd.DataFrame:
         """One row per config: its label, parameter count and hyperparameters."""
         columns = ["config", "parameters", *schema.hyperparameters(self.table.columns)]

@@ -39,7 +39,7 @@ def load(source: Source, columns: Mapping[str, str] | None = None) -> pd.DataFra
     elif isinstance(source, str | os.PathLike):
         path = epath.Path(os.path.expanduser(source))
         reading, manifest = Reading(os.fspath(source)), None
-        if not path.exists():
+        if not _exists(path):
             raise InputError(f"{path} does not exist. Give a sweep folder or a results file.")
         if path.is_dir():
             manifest, frames = folder.read_manifest(path), [folder.read_results(path)]
@@ -56,6 +56,17 @@ def load(source: Source, columns: Mapping[str, str] | None = None) -> pd.DataFra
     if manifest is not None:
         table.attrs["manifest"] = manifest
     return table
+
+
+def _exists(path: epath.Path) -> bool:
+    try:
+        return path.exists()
+    except ImportError as error:
+        raise InputError(
+            f"Cannot open {path}: {error}. For gs://, install the gcs extra."
+        ) from error
+    except OSError as error:
+        raise InputError(f"Cannot open {path} ({error}). Check your access to it.") from error
 
 
 def _joined(frames: list[pd.DataFrame], headers: Headers, reading: Reading) -> pd.DataFrame:

@@ -126,6 +126,13 @@ def test_a_fault_is_refused_by_line_and_cause(load, message):
         load(REFUSED[message])
 
 
+def test_a_fault_in_a_workbook_is_named_by_its_row(tmp_path):
+    faulty = CLEAN.assign(test_accuracy=["?", *CLEAN["test_accuracy"][1:]])
+    faulty.to_excel(tmp_path / "a.xlsx", startrow=3)
+    with pytest.raises(studies.InputError, match="row 5: test_accuracy"):
+        studies.load(tmp_path / "a.xlsx")
+
+
 def test_percentages_may_hold_trials_at_a_chance_level_below_one(load):
     chance = PERCENT.assign(
         test_accuracy=PERCENT["test_accuracy"].mask(CLEAN["config"] == "c01", 0.98)
