@@ -117,9 +117,7 @@ def save(path: epath.Path, snapshot: Snapshot, description: Any) -> str:
     except ValueError as error:  # TensorStore's type for a write that failed.
         if code := re.search(r"os_error_code='(\d+)'", str(error)):
             raise OSError(int(code[1]), os.strerror(int(code[1]))) from error
-        if re.match(r"[A-Z_]+: ", str(error)):
-            raise OSError(str(error).partition(" [")[0]) from error
-        raise
+        raise OSError(str(error).partition(" [")[0]) from error
     return _digest(groups, description)
 
 

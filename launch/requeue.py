@@ -20,9 +20,9 @@ class Shard:
     keys: dict[str, Any]
 
     def __call__(self) -> None:
+        logging.basicConfig(format="%(levelname)s: %(message)s")
         from launch import keys, report, sweep
 
-        logging.basicConfig(format="%(levelname)s: %(message)s")
         while True:
             try:
                 sweep.execute(keys.Keys(**self.keys), report.DEFAULT_STUDY, assist=True)

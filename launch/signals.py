@@ -2,6 +2,7 @@
 
 import contextlib
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 
@@ -34,12 +35,16 @@ def immediate() -> Iterator[None]:
         yield
         return
     previous = {number: signal.signal(number, _handle) for number in SIGNALS}
+    # Raised inside a callback of the garbage collector, `Stopped` is dropped; it is still noted.
+    report = sys.unraisablehook
+    sys.unraisablehook = lambda lost: None if lost.exc_type is Stopped else report(lost)
     try:
         yield
     except (Stopped, ImportError):  # An extension module reports an interruption as the latter.
         if not _received:
             raise
     finally:
+        sys.unraisablehook = report
         for number, original in previous.items():
             signal.signal(number, original or signal.SIG_DFL)
         received = tuple(_received)

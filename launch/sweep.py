@@ -200,5 +200,5 @@ def _select(stored: pd.DataFrame, experiments: Sequence[Experiment]) -> pd.DataF
         pd.MultiIndex.from_frame(stored[list(studies.schema.TRIAL)])
     )
     rows = stored.assign(order=order)[order >= 0].sort_values(["order", "task"])
-    unused = [name for name in rows if name.startswith("hp.") and rows[name].isna().all()]
+    unused = [name for name in rows.columns if name.startswith("hp.") and rows[name].isna().all()]
     return rows.drop(columns=["order", *unused]).reset_index(drop=True)

@@ -30,6 +30,8 @@ def writing(path: epath.Path) -> Iterator[None]:
         if not isinstance(error, OSError) and not type(error).__module__.startswith(_CLIENTS):
             raise
         reason = getattr(error, "strerror", None) or error
+        if remote(path) and isinstance(error, FileNotFoundError):
+            reason = "there is no such bucket"
         raise InputError(
             f"Cannot write {path}: {reason}. Nothing stored is damaged. Make room or gain access "
             "and run the command again, or choose another folder with out=."
@@ -61,6 +63,15 @@ def listing(folder: epath.Path) -> list[epath.Path]:
         return sorted(path for path in folder.iterdir() if path.name[0] != "." and path != folder)
     except (FileNotFoundError, NotADirectoryError):
         return []
+
+
+def copy(source: epath.Path, target: epath.Path) -> None:
+    """Copies a file or a folder, between disks and buckets alike."""
+    if source.is_dir():
+        for entry in listing(source):
+            copy(entry, target / entry.name)
+    else:
+        write(target, source.read_bytes())
 
 
 def remove(path: epath.Path) -> None:

@@ -59,10 +59,9 @@ def _copy(source: epath.Path, target: epath.Path, needless: Collection[Trial]) -
             found = Archive.read(path)
             if all(trial in needless for trial in found.trials) or not archive.broken(copy):
                 continue
-            for root, _, names in path.walk():
-                for file in (root / name for name in names):
-                    if file != path / archive.INDEX:
-                        files.write(copy / file.relative_to(path), file.read_bytes())
+            for entry in files.listing(path):
+                if entry.name != archive.INDEX:
+                    files.copy(entry, copy / entry.name)
             Archive(copy, found.step, found.parts).commit()
         except (DamagedCheckpoint, OSError) as error:
             _log.warning("Left out %s: %s.", path, error)

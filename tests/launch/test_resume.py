@@ -1,4 +1,5 @@
 import errno
+import gc
 import json
 import resource
 import shutil
@@ -11,7 +12,7 @@ import pytest
 
 import launch
 import studies
-from launch import cli
+from launch import cli, signals
 from launch.store import files
 from tests.launch import faults, processes, tiny
 
@@ -58,6 +59,18 @@ def test_a_signal_while_jax_is_being_imported_exits_75(tmp_path):
         process.send_signal(signal.SIGINT)
         assert "Traceback" not in process.stderr.read()
     assert process.returncode == cli.STOPPED
+
+
+def test_a_signal_that_meets_the_garbage_collector_is_neither_lost_nor_printed():
+    def collect():
+        gc.callbacks.append(lambda *_: signal.raise_signal(signal.SIGTERM))
+        try:
+            gc.collect(0)
+        finally:
+            gc.callbacks.pop()
+
+    with pytest.raises(launch.Stopped), signals.immediate():
+        collect()
 
 
 def test_a_checkpoint_is_saved_whenever_its_interval_has_passed(tmp_path, monkeypatch):
