@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, cast
 
 import optax
 from jaxtyping import Array, Float
@@ -108,7 +108,7 @@ def _method(variant: Variant) -> type[UPGD]:
     if variant == base.variant:
         return base
     members = {"variant": variant, "__module__": __name__, "__doc__": base.__doc__}
-    return type(variant.name, (base,), members)
+    return cast(type[UPGD], type(variant.name, (base,), members))
 
 
 VARIANTS: dict[str, type[UPGD]] = {
