@@ -124,7 +124,7 @@ def describe(axes: Axes, title: str | Sequence[str], x: str, y: str = "") -> Non
     axes.set_title("\n".join(label(line, 34) for line in lines))
     axes.set_xlabel(x)
     axes.set_ylabel("\n".join(textwrap.wrap(y, 30)))
-    width, height = axes.bbox.size / axes.figure.dpi
+    width, height = np.divide(axes.bbox.size, axes.figure.dpi)
     axes.xaxis.set_label_coords(0.5, -0.27 / height)
     axes.yaxis.set_label_coords(-0.53 / width, 0.5)
 
