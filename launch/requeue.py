@@ -21,6 +21,7 @@ class Shard:
 
     def __call__(self) -> None:
         logging.basicConfig(format="%(levelname)s: %(message)s")
+        logging.getLogger("submitit").propagate = False  # It has handlers of its own.
         from launch import keys, report, sweep
 
         while True:

@@ -95,7 +95,7 @@ def test_shards_finish_a_sweep_through_a_requeue_and_make_its_report(tmp_path):
         with contextlib.suppress(ProcessLookupError):
             os.killpg(submitter.pid, signal.SIGKILL)
     logs = "".join(path.read_text() for path in out.glob("slurm/*.out"))
-    assert logs.count("Exiting gracefully after preemption") == 1, logs
+    assert logs.count("Requeued job") == 1, logs
     assert logs.count("Job completed successfully") == 2, logs
     assert (out / "report/index.html").exists()
     assert tiny.stored_rows(out) == 12 * 40
