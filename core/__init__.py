@@ -7,8 +7,8 @@ from core.errors import InputError
 from core.hyperparameters import LogUniform, option, searched
 from core.layers import Conv, Dense, max_pool
 from core.measures import StepMeasure
-from core.method import Feedback, Learner, Method, Step, when
-from core.model import Design, Forward, Model, parameters, weights
+from core.method import RESETS_UNITS, Feedback, Learner, Method, Step, when
+from core.model import Design, Forward, Model, map_layers, parameters, weights
 from core.models import MLP, ResNet18
 from core.norms import BatchNorm, LayerNorm
 from core.reset import reset_units
@@ -17,6 +17,7 @@ from core.units import Hidden, map_units
 
 __all__ = [
     "MLP",
+    "RESETS_UNITS",
     "Activation",
     "BatchNorm",
     "Conv",
@@ -37,6 +38,7 @@ __all__ = [
     "StepMeasure",
     "TaskMeasure",
     "View",
+    "map_layers",
     "map_units",
     "max_pool",
     "option",

@@ -112,7 +112,7 @@ def save(path: epath.Path, snapshot: Snapshot, description: Any) -> str:
     state = {name: array for name, array in snapshot.state.items() if array.size}  # Orbax's rule.
     groups = {"state": state} | ({"history": snapshot.history} if snapshot.history else {})
     try:
-        with _checkpointer() as checkpointer:
+        with _checkpointer(path) as checkpointer:
             checkpointer.save(path, groups, force=True)
     except ValueError as error:  # TensorStore's type for a write that failed.
         if code := re.search(r"os_error_code='(\d+)'", str(error)):
@@ -124,7 +124,7 @@ def save(path: epath.Path, snapshot: Snapshot, description: Any) -> str:
 def load(path: epath.Path, description: Any, digest: str) -> Snapshot:
     """Reads a checkpoint, and checks that it and its description are what was saved."""
     try:
-        with _checkpointer() as checkpointer:
+        with _checkpointer(path) as checkpointer:
             groups = checkpointer.restore(path)
         intact = _digest(groups, description) == digest
     except MemoryError:
@@ -143,11 +143,11 @@ class _OwnArrays(ocp.type_handlers.NumpyHandler):
         async def write(value: np.ndarray, info: Any) -> None:
             spec = ocp.type_handlers.get_json_tspec_write(
                 info,
-                use_ocdbt=True,
+                use_ocdbt=info.is_ocdbt_checkpoint,
                 global_shape=value.shape,
                 local_shape=value.shape,
                 dtype=value.dtype,
-                process_index=0,
+                process_index=0 if info.is_ocdbt_checkpoint else None,
             )
             store = await tensorstore.open(spec, create=True, open=True, context=info.ts_context)
             await store.write(value)
@@ -159,15 +159,18 @@ class _OwnArrays(ocp.type_handlers.NumpyHandler):
         return []
 
 
-def _checkpointer() -> ocp.Checkpointer:
+def _checkpointer(path: epath.Path) -> ocp.Checkpointer:
     host = jax.process_index()
     alone = ocp.options.MultiprocessingOptions(primary_host=host, active_processes={host})
     registry = ocp.type_handlers.create_type_handler_registry(
         (np.ndarray, _OwnArrays()),
         (jax.Array, ocp.type_handlers.ArrayHandler(array_metadata_store=None)),
     )
+    # Orbax joins its compact format by a glob, which finds nothing under a path with a bracket.
     handler = ocp.PyTreeCheckpointHandler(
-        multiprocessing_options=alone, type_handler_registry=registry
+        use_ocdbt="[" not in str(path),
+        multiprocessing_options=alone,
+        type_handler_registry=registry,
     )
     return ocp.Checkpointer(handler, multiprocessing_options=alone)
 

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -36,12 +37,19 @@ def step_cost(design: Design, batch_size: int) -> Cost:
     return Cost(flops, 4 * max(elements, 0))
 
 
-def _products(jaxpr: Any) -> Any:
+def equations(jaxpr: Any) -> Iterator[Any]:
+    """A traced program's operations in order, those inside its calls, loops and branches too."""
+    for equation in getattr(jaxpr, "jaxpr", jaxpr).eqns:
+        yield equation
+        for value in equation.params.values():
+            for inner in value if isinstance(value, tuple) else (value,):
+                if hasattr(inner, "eqns"):
+                    yield from equations(inner)
+
+
+def _products(jaxpr: Any) -> Iterator[tuple[int, int]]:
     """The operations and the elements of each product, in order."""
-    for equation in jaxpr.eqns:
-        for parameter in equation.params.values():
-            if hasattr(inner := getattr(parameter, "jaxpr", parameter), "eqns"):
-                yield from _products(inner)
+    for equation in equations(jaxpr):
         if equation.primitive.name in ("dot_general", "conv_general_dilated"):
             left, right, result = (v.aval for v in (*equation.invars, *equation.outvars))
             layout = equation.params["dimension_numbers"]

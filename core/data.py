@@ -71,3 +71,8 @@ class Exam(eqx.Module):
     batches: Batches
     splits: Int[np.ndarray, "steps batch"]
     sample: Batches
+
+    @property
+    def examined(self) -> tuple[str, ...]:
+        """The splits that have examples here."""
+        return tuple(split for index, split in enumerate(SPLITS) if index in self.splits)

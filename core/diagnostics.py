@@ -1,7 +1,6 @@
 """Looking inside a network at each task's end."""
 
 import abc
-import dataclasses
 from collections.abc import Mapping
 from typing import ClassVar, NamedTuple
 
@@ -9,6 +8,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float
 
+from core.measures import Measure
 from core.model import Forward, Model, weights
 from core.objectives import Targets
 from core.units import relative
@@ -34,17 +34,14 @@ class Inspection(NamedTuple):
     gradients: Model
 
 
-class TaskMeasure(abc.ABC):
-    """Columns of the results table that are measured once per task. Instances are hashable."""
-
-    names: ClassVar[tuple[str, ...]]
+class TaskMeasure(Measure, abc.ABC):
+    """Columns that are measured once per task."""
 
     @abc.abstractmethod
     def __call__(self, inspection: Inspection) -> Mapping[str, Float[Array, ""]]:
         """Each of `names`."""
 
 
-@dataclasses.dataclass(frozen=True)
 class Diagnostics(TaskMeasure):
     """The usual signs of lost plasticity.
 

@@ -5,10 +5,12 @@ wherever it was interrupted, and all configs of a seed share one draw.
 """
 
 import zlib
+from typing import Any
 
+import equinox as eqx
 import jax
 import numpy as np
-from jaxtyping import ArrayLike, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray, PyTree, UInt32
 
 from core.threefry import THREEFRY
 
@@ -24,6 +26,32 @@ def host_generator(seed: int, purpose: str, *indices: int) -> np.random.Generato
     return np.random.default_rng(
         np.random.SeedSequence(seed, spawn_key=(_number(purpose), *indices))
     )
+
+
+class _SealedKey(eqx.Module):
+    words: UInt32[Array, "..."]
+    generator: Any = eqx.field(static=True)
+
+
+def seal_keys(tree: PyTree) -> PyTree:
+    """The tree with its keys as plain integers, which NumPy and a checkpoint can hold."""
+
+    def seal(leaf: Any) -> Any:
+        if not jax.dtypes.issubdtype(getattr(leaf, "dtype", int), jax.dtypes.prng_key):
+            return leaf
+        return _SealedKey(jax.random.key_data(leaf), jax.random.key_impl(leaf))
+
+    return jax.tree.map(seal, tree)
+
+
+def unseal_keys(tree: PyTree) -> PyTree:
+    """The inverse of `seal_keys`."""
+
+    def unseal(node: Any) -> Any:
+        sealed = isinstance(node, _SealedKey)
+        return jax.random.wrap_key_data(node.words, impl=node.generator) if sealed else node
+
+    return jax.tree.map(unseal, tree, is_leaf=lambda node: isinstance(node, _SealedKey))
 
 
 def _number(purpose: str) -> int:

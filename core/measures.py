@@ -1,6 +1,7 @@
 """Measures taken at every step, and their running means."""
 
 import abc
+import dataclasses
 from collections.abc import Iterable, Mapping
 from typing import ClassVar
 
@@ -10,12 +11,21 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from core.method import Feedback, Learner, Step
+from core.model import Design
 
 
-class StepMeasure(abc.ABC):
-    """Columns of the results table, each a mean over a task's steps. Instances are hashable."""
+@dataclasses.dataclass(frozen=True)
+class Measure:
+    """Columns of the results table. Two instances of a class are equal, and share programs."""
 
     names: ClassVar[tuple[str, ...]]
+
+    def check(self, design: Design) -> None:
+        """Raises `InputError` for a model that this cannot be measured on."""
+
+
+class StepMeasure(Measure, abc.ABC):
+    """Columns that are each a mean over a task's steps."""
 
     @abc.abstractmethod
     def __call__(

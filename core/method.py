@@ -18,6 +18,10 @@ from core.objectives import Objective, Targets
 
 State = TypeVar("State")
 
+RESETS_UNITS = "resets hidden units"
+REINITIALISES = "reinitialises the network between tasks"
+STARTS_OVER = "starts every task from nothing"
+
 
 class Learner(eqx.Module):
     """All that one trial has learned.
@@ -50,6 +54,7 @@ class Step:
         design: What the model was built from.
         objective: The loss.
         optimizer: The transformation in use.
+        task_steps: The length of a task.
     """
 
     count: Int[Array, ""]
@@ -59,6 +64,7 @@ class Step:
     design: Design
     objective: Objective
     optimizer: optax.GradientTransformation
+    task_steps: int = 1
 
     def key(self, purpose: str) -> PRNGKeyArray:
         """A key that depends on the seed, the step and `purpose` alone."""
@@ -67,6 +73,15 @@ class Step:
     def every(self, period: Int[ArrayLike, ""]) -> Bool[Array, ""]:
         """Whether a positive multiple of `period` steps is done."""
         return (self.count > 0) & (self.count % period == 0)
+
+    def gradients(self, model: Model) -> Model:
+        """Those of this batch's loss without penalties, at the cost of one more pair of passes."""
+
+        def loss(trained: Model) -> Array:
+            outputs = eqx.combine(trained, model)(self.inputs, training=True).outputs
+            return self.objective.loss(outputs, self.targets)
+
+        return jax.grad(loss)(parameters(model))
 
     def fresh_model(self) -> Model:
         """A newly initialised model."""
@@ -104,10 +119,12 @@ class Method(eqx.Module):
     Attributes:
         version: Raise it when the rule changes, so that stored trials are not taken for new ones.
         fixed: Hyperparameters of the shared optimisers that this method does not search.
+        roles: Things that it does, in words, which no method that it is combined with may do too.
     """
 
     version: ClassVar[int | str] = 1
     fixed: ClassVar[Mapping[str, Value]] = {}
+    roles: ClassVar[tuple[str, ...]] = ()
 
     def shape(self, design: Design) -> Design:
         """The design to train. It may depend on static fields only.
@@ -115,6 +132,10 @@ class Method(eqx.Module):
         Raise `InputError` here for a model that the method cannot work on.
         """
         return design
+
+    def prepare(self, model: Model) -> Model:
+        """The model to start from, given the one that the seed has drawn."""
+        return model
 
     def init(self, model: Model) -> PyTree:
         """The method's own state, which is carried and saved as `learner.memory`."""

@@ -3,6 +3,7 @@
 import abc
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import equinox as eqx
@@ -10,10 +11,11 @@ import jax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from core.activations import RELU, Activation
+from core.errors import InputError
 from core.initializers import Initializer, lecun_normal
 from core.layers import Conv, Dense
 from core.norms import BatchNorm, LayerNorm, Statistics
-from core.units import Hidden
+from core.units import Hidden, Layer
 
 Tree = TypeVar("Tree")
 
@@ -35,7 +37,7 @@ class Forward(NamedTuple):
 
 
 class Model(eqx.Module):
-    """A network that maps a batch. Its leaves are all arrays; anything else is a static field."""
+    """A network that maps a batch. What is no array or function is a static field."""
 
     default_widths: ClassVar[tuple[int, ...]] = ()
 
@@ -81,7 +83,17 @@ class Design:
 
     def build(self, *, key: PRNGKeyArray) -> Model:
         """A newly initialised model."""
-        return self.model(self, key=key)
+        return jax.tree_util.tree_map_with_path(self._as_leaf, self.model(self, key=key))
+
+    def _as_leaf(self, path: Any, leaf: Any) -> Any:
+        if eqx.is_inexact_array(leaf):
+            return leaf
+        if callable(leaf):
+            return _Function(leaf)
+        raise InputError(
+            f"{self.model.__name__}{jax.tree_util.keystr(path)} is neither an array of floats nor "
+            "a function, so it cannot be trained. Declare it with eqx.field(static=True)."
+        )
 
     def dense(self, inputs: int, outputs: int, *, key: PRNGKeyArray) -> Dense:
         """A newly initialised dense layer."""
@@ -117,6 +129,15 @@ class Design:
         return sum(leaf.size for leaf in jax.tree.leaves(parameters(self.outline)))
 
 
+class _Function(eqx.Module):
+    """Keeps a function, such as the activation of `eqx.nn.MLP`, out of a model's leaves."""
+
+    function: Callable[..., Any] = eqx.field(static=True)
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self.function(*arguments, **keywords)
+
+
 @functools.cache
 def _outline(design: Design, _float: Any) -> Model:
     return jax.eval_shape(lambda: design.build(key=jax.random.key(0)))
@@ -130,6 +151,17 @@ def parameters(model: Tree) -> Tree:
 def weights(model: Tree) -> Tree:
     """The model with None for all that belongs to a norm: what penalties see."""
     return _without(model, (BatchNorm, LayerNorm, eqx.nn.LayerNorm, eqx.nn.GroupNorm))
+
+
+def map_layers(edit: Callable[[Layer], Any], model: Tree) -> Tree:
+    """Replaces each dense and convolutional layer of a model with what `edit` makes of it."""
+
+    def is_layer(node: Any) -> bool:
+        return isinstance(node, Dense | Conv | eqx.nn.Linear | eqx.nn.Conv)
+
+    return jax.tree.map(
+        lambda node: edit(node) if is_layer(node) else node, model, is_leaf=is_layer
+    )
 
 
 def _without(tree: Tree, kinds: type | tuple[type, ...]) -> Tree:

@@ -9,7 +9,8 @@ import numpy as np
 from jaxtyping import Array, Bool, PyTree, Shaped
 
 from core import trial
-from core.data import SPLITS, Batches, Exam, Examples
+from core.data import Batches, Exam, Examples
+from core.keys import unseal_keys
 from core.method import Learner
 from core.model import Design, Model
 from core.rule import Rule
@@ -45,8 +46,7 @@ class Pack:
         self._seeds = self.seating.place(np.array(seeds, np.int32), "seed")
         self._examples = self.seating.place(examples, "pack")
         if state is None:
-            start = self._program(trial.start, problem, ("trial", "config"))
-            self._state: TrialState = start(self._initial_models(), self._rules)
+            self._state: TrialState = self._start()
         else:
             self._state = self.seating.place(state, "trial")
 
@@ -73,13 +73,14 @@ class Pack:
         """What the task of `steps` steps that just ended gives, with one `Exam` per seed."""
         found, learner = {"units_reset": self._state.learner.units_reset}, self._state.learner
         seated = self.seating.place(stack(exams), "seed")
-        if splits := tuple(split for i, split in enumerate(SPLITS) if i in exams[0].splits):
+        if splits := exams[0].examined:
             program = self._program(trial.score, self.problem.objective, ("trial", "seed", "pack"))
             scores = program(self._evaluated(), seated, self._examples)
             found |= {name: score for name, score in scores.items() if name.startswith(splits)}
         if self.problem.task_measures:
             program = self._program(trial.inspect, self.problem, ("trial", "trial", "seed", "pack"))
-            found |= program(learner.model, self._initial_models(), seated.sample, self._examples)
+            initial = self._start().learner.model
+            found |= program(learner.model, initial, seated.sample, self._examples)
         found, tally = self.seating.fetch((found, self._state.tally))
         return found | tally.means(steps)
 
@@ -95,11 +96,12 @@ class Pack:
         """The models that are scored, on the host."""
         return self.seating.fetch(self._evaluated())
 
-    def _initial_models(self) -> Model:
+    def _start(self) -> TrialState:
         # Drawing weights is slow to compile, so all methods of a design share this program.
         slots = self.seating.place(np.zeros(self.seating.configs, np.int32), "config")
         draw = self._program(_initial_model, self.problem.design, ("config", "seed"))
-        return draw(slots, self._seeds)
+        start = self._program(trial.start, self.problem, ("trial", "config"))
+        return start(draw(slots, self._seeds), self._rules)
 
     def _evaluated(self) -> Model:
         # Choosing the model apart from scoring it lets all methods share one scoring program.
@@ -137,7 +139,7 @@ def _initial_model(design: Design, _slot: Array, seed: Array) -> Model:
 
 
 def _evaluated(_: None, learner: Learner, rule: Rule) -> Model:
-    return rule.method.evaluated(learner)
+    return rule.method.evaluated(unseal_keys(learner))
 
 
 @functools.cache

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
 from core.method import Learner, Step
-from core.model import Model
+from core.model import Model, parameters
 from core.units import Part, map_units
 
 
@@ -40,12 +40,16 @@ def reset_units(
         def edit(leaf: Array, mask: Array, part: Part, _: int) -> Array:
             return jnp.where(mask, 0, leaf) if part in parts else leaf
 
-        return map_units(edit, tree, chosen) if isinstance(tree, Model) else tree
+        return map_units(edit, tree, chosen)
+
+    def per_parameter(node: Any) -> bool:
+        shapes = [leaf.shape for leaf in jax.tree.leaves(parameters(learner.model))]
+        return isinstance(node, Model) and shapes == [it.shape for it in jax.tree.leaves(node)]
 
     model = map_units(renew, learner.model, chosen)
     # Whatever an Optax state keeps per parameter has the model's own type.
     optimizer_state = jax.tree.map(
-        lambda node: clear(node, clear_moments),
+        lambda node: clear(node, clear_moments) if per_parameter(node) else node,
         learner.optimizer_state,
         is_leaf=lambda node: isinstance(node, Model),
     )

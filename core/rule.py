@@ -44,6 +44,7 @@ class Rule(eqx.Module):
 
     def start(self, model: Model) -> Learner:
         """A learner that has not yet taken a step."""
+        model = self.method.prepare(model)
         state = self.transformation().init(parameters(model))  # pyright: ignore[reportArgumentType]
         return Learner(model, state, self.method.init(model), jnp.zeros((), jnp.int32))
 

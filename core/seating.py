@@ -11,7 +11,20 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Int, PyTree
 
+from core.cost import equations
+
 AXIS = "devices"
+_DECOMPOSITIONS = {
+    "cholesky",
+    "eig",
+    "eigh",
+    "geqrf",
+    "lu",
+    "qr",
+    "schur",
+    "svd",
+    "triangular_solve",
+}
 Per = Literal["trial", "config", "seed", "pack"]
 """What an argument varies with."""
 
@@ -91,9 +104,16 @@ def over_pack(
     def axes(*varying: Per) -> tuple[int | None, ...]:
         return tuple(0 if kind in varying else None for kind in per)
 
+    def lifted(mapping: Callable[..., Any]) -> Any:
+        return jax.jit(mapping(mapping(function, axes("trial", "config")), axes("trial", "seed")))
+
     def on_device(*arguments: Any) -> Any:
-        over_configs = jax.vmap(function, axes("trial", "config"))
-        return jax.vmap(over_configs, axes("trial", "seed"))(*arguments)
+        together = lifted(jax.vmap)
+        # A batch of matrix decompositions waits for other threads of the pool that the CPU devices
+        # run on. Once every device is waiting, none is left to work, and the program hangs.
+        if devices[0].platform == "cpu" and _decomposes(together.trace(*arguments).jaxpr):
+            return lifted(_one_by_one)(*arguments)
+        return together(*arguments)
 
     return jax.pmap(
         on_device,
@@ -102,6 +122,24 @@ def over_pack(
         devices=devices,
         donate_argnums=(0,) if donate else (),
     )
+
+
+def _one_by_one(function: Callable[..., Any], axes: Sequence[int | None]) -> Callable[..., Any]:
+    """`jax.vmap` as a loop."""
+
+    def mapped(*arguments: Any) -> Any:
+        def call(rows: list[Any]) -> Any:
+            triples = zip(rows, arguments, axes, strict=True)
+            return function(*(whole if axis is None else row for row, whole, axis in triples))
+
+        pairs = zip(arguments, axes, strict=True)
+        return jax.lax.map(call, [None if axis is None else whole for whole, axis in pairs])
+
+    return mapped
+
+
+def _decomposes(jaxpr: Any) -> bool:
+    return any(equation.primitive.name in _DECOMPOSITIONS for equation in equations(jaxpr))
 
 
 def _needed(count: int, groups: int) -> int:

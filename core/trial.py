@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from core.data import SPLITS, Batches, Exam, Examples
 from core.diagnostics import Inspection, TaskMeasure
-from core.keys import device_key
+from core.keys import device_key, seal_keys, unseal_keys
 from core.measures import StepMeasure, Tally
 from core.method import Learner, Step
 from core.model import Design, Forward, Model, parameters
@@ -25,6 +25,12 @@ class Problem:
     design: Design
     objective: Objective
     measures: tuple[StepMeasure | TaskMeasure, ...] = ()
+    task_steps: int = 1
+
+    def step(self, rule: Rule, count: Array, seed: Array, inputs: Array, targets: Array) -> Step:
+        """What a rule's hooks are told about a step."""
+        static = self.design, self.objective, rule.transformation(), self.task_steps
+        return Step(count, seed, inputs, targets, *static)
 
     @property
     def step_measures(self) -> tuple[StepMeasure, ...]:
@@ -65,7 +71,9 @@ def initial_model(design: Design, seed: Int[Array, ""]) -> Model:
 
 def start(problem: Problem, model: Model, rule: Rule) -> TrialState:
     """The state before the first step."""
-    return TrialState(rule.start(model), Tally.empty(problem.tallied), jnp.zeros((), bool))
+    return TrialState(
+        seal_keys(rule.start(model)), Tally.empty(problem.tallied), jnp.zeros((), bool)
+    )
 
 
 def train(
@@ -81,8 +89,7 @@ def train(
 
     def step_at(count: Array, indices: Array, targets: Array) -> Step:
         inputs = examples.batch(indices, batches.view)
-        design, objective = problem.design, problem.objective
-        return Step(count, seed, inputs, targets, design, objective, rule.transformation())
+        return problem.step(rule, count, seed, inputs, targets)
 
     def advance(
         carry: tuple[Learner, Tally, Array], batch: tuple[Array, Array]
@@ -100,7 +107,7 @@ def train(
         lambda total: jnp.where(position.starts_task, jnp.zeros_like(total), total),
         (state.tally, state.learner.units_reset),
     )
-    learner = state.learner.replace(units_reset=units_reset)
+    learner = unseal_keys(state.learner).replace(units_reset=units_reset)
     if rule.method.defines("between_tasks"):
         first = step_at(position.count, stream[0][0], stream[1][0])
         learner = jax.lax.cond(
@@ -112,7 +119,7 @@ def train(
     (learner, tally, _), _ = jax.lax.scan(advance, (learner, tally, position.count), stream)
     watched = jax.tree.leaves((tally.sums["online_loss"], learner.model))
     finite = jnp.stack([jnp.isfinite(leaf).all() for leaf in watched]).all()
-    return TrialState(learner, tally, state.diverged | ~finite)
+    return TrialState(seal_keys(learner), tally, state.diverged | ~finite)
 
 
 def score(

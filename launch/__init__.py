@@ -7,13 +7,19 @@ from launch.signals import Stopped
 
 if TYPE_CHECKING:
     from core.errors import InputError
+    from launch.contract import check_method
     from launch.store.models import load_model
     from launch.sweep import run
 
-__all__ = ["InputError", "Stopped", "load_model", "run"]
+__all__ = ["InputError", "Stopped", "check_method", "load_model", "run"]
 
 # Importing JAX takes seconds, and an entry point must be handling signals before that begins.
-_HOMES = {"InputError": "core.errors", "load_model": "launch.store.models", "run": "launch.sweep"}
+_HOMES = {
+    "check_method": "launch.contract",
+    "InputError": "core.errors",
+    "load_model": "launch.store.models",
+    "run": "launch.sweep",
+}
 
 
 def __getattr__(name: str) -> Any:

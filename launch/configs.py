@@ -56,7 +56,7 @@ def check_names(hp: Iterable[str], methods: Iterable[Component[Method]]) -> None
     plain, owned = {}, set()
     for method in methods:
         for optimizer, space in _spaces(method, {}, {}).items():
-            plain |= dict.fromkeys(space)
+            plain |= dict.fromkeys([*space, *(name.rpartition(".")[2] for name in space)])
             owned |= {f"{owner}.{name}" for owner in _owners(method, optimizer) for name in space}
     for key in hp:
         if key not in plain and key not in owned:
@@ -70,7 +70,9 @@ def _spaces(
     """One space per shared optimiser in the search; one in all if the method has its own."""
 
     def settle(name: str, declaration: Hyperparameter, optimizer: str) -> Hyperparameter:
-        keys = [name, *(f"{owner}.{name}" for owner in _owners(method, optimizer))]
+        # In a combination, a name that several parts have comes with its part: `redo.period`.
+        keys = [name.rpartition(".")[2], name]
+        keys += [f"{owner}.{name}" for owner in _owners(method, optimizer)]
         for source in (method.cls.fixed, preset, hp):
             for key in (key for key in keys if key in source):
                 declaration = declaration.replace(key, source[key])

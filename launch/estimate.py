@@ -35,14 +35,20 @@ class Timing(NamedTuple):
     task: float
 
 
-def dry_run(jobs: Sequence[Job], out: epath.Path, hardware: Hardware) -> pd.DataFrame:
-    """Prints what the folder's missing trials would cost, and returns it pack by pack."""
+def dry_run(
+    jobs: Sequence[Job], out: epath.Path, hardware: Hardware, share: float = 1
+) -> pd.DataFrame:
+    """Prints what the folder's missing trials would cost, and returns it pack by pack.
+
+    A race trains only a `share` of their steps, which scales the time.
+    """
     say, left = console().print, _remaining(jobs, out)
     trials = sum(len(job.trials) for job in jobs)
     say("Dry run: nothing is stored.")
     say(f"  trials    {sum(len(job.trials) for _, job in left):,} to train, of {trials:,}")
     costs = _costs(left, hardware, PROBING_SECONDS)
     if left:
+        costs["seconds"] *= share
         total = costs.sum(numeric_only=True)
         checkpoints = (KEPT + 1) * int(costs["checkpoint_bytes"].max())
         programs = (costs["compile_seconds"] > 0).sum()
@@ -59,7 +65,9 @@ def dry_run(jobs: Sequence[Job], out: epath.Path, hardware: Hardware) -> pd.Data
     return costs
 
 
-def warn_if_long(jobs: Sequence[Job], out: epath.Path, hardware: Hardware) -> None:
+def warn_if_long(
+    jobs: Sequence[Job], out: epath.Path, hardware: Hardware, share: float = 1
+) -> None:
     """Prints the estimate of a sweep that would take more than a day."""
 
     def worth_probing(left: Sequence[tuple[int, Job]]) -> bool:
@@ -67,7 +75,7 @@ def warn_if_long(jobs: Sequence[Job], out: epath.Path, hardware: Hardware) -> No
 
     if worth_probing([(0, job) for job in jobs]) and worth_probing(left := _remaining(jobs, out)):
         console().print("This is a long sweep. Timing a few steps of it...")
-        if (seconds := _costs(left, hardware, budget=0)["seconds"].sum()) > DAY:
+        if (seconds := share * _costs(left, hardware, budget=0)["seconds"].sum()) > DAY:
             console().print(
                 f"It will take about {seconds / DAY:,.1f} days on {hardware}. Stop it at any time: "
                 "the same command resumes it. launch.slurm and shard=i/n spread it over machines."

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import jax
 
-from core import Design, Method, StepMeasure
+from core import Design, Method, StepMeasure, TaskMeasure, contract
 from core.data import Examples
 from core.errors import InputError
 from core.initializers import INITIALIZERS
@@ -19,7 +19,6 @@ from launch.components import Component
 from launch.configs import Config
 from launch.keys import Keys
 from launch.setting import Setting
-from methods.upgd import UtilityCorrelations
 from streams import datasets, inputs
 from streams.stream import Stream
 
@@ -61,16 +60,15 @@ class Experiment:
     stream: Stream
     examples: Examples
     design: Design
-    measures: tuple[StepMeasure, ...] = ()
+    measures: tuple[StepMeasure | TaskMeasure, ...] = ()
 
     def problem(self, rule: Rule) -> Problem:
         """What is static about the trials of a rule."""
         objective = Regression() if self.stream.dataset.classes is None else Classification()
-        design = rule.method.shape(self.design)
+        design = contract.shaped(rule.method, self.design)
         for measure in self.measures:
-            if isinstance(measure, UtilityCorrelations):
-                measure.check(design)
-        return Problem(design, objective, self.measures)
+            measure.check(design)
+        return Problem(design, objective, self.measures, self.stream.steps)
 
     def trials(self) -> Iterator[Trial]:
         """Every trial that is asked for."""
@@ -84,7 +82,9 @@ def prepare(settings: Sequence[Setting], keys: Keys) -> list[Experiment]:
     """The experiments of a launch. Mistakes in names and values are found before data is read."""
     hp = keys.hp or {}
     names = [_name(setting) for setting in settings]
-    methods = [[components.method(given) for given in setting.methods] for setting in settings]
+    if len(set(names)) < len(names):
+        raise InputError("Two of the streams have one name. List each once, or rename a class.")
+    methods = [components.methods(setting.methods) for setting in settings]
     configs.check_names(hp, (method for listed in methods for method in listed))
     searches = [
         [Search(method, configs.draw(name, setting, method, hp)) for method in listed]
@@ -128,8 +128,9 @@ def _experiment(
 ) -> Experiment:
     shift, model = components.shift(setting.shift), components.model(setting.model)
     meaning = {key: getattr(setting, key) for key in _MEANING}
-    stream = Stream(dataset, examples.shape, shift.cls(), **meaning)
-    stream.task(seed=0, index=0)  # A shift that does not suit the data says so now.
+    with contract.blame(shift.cls.__name__):
+        stream = Stream(dataset, examples.shape, shift.cls(), **meaning)
+        stream.check(examples)
     design = Design(
         model.cls,
         examples.shape,

@@ -113,9 +113,12 @@ def combine(stored: dict[str, Any], new: dict[str, Any], folder: object) -> dict
         if stored["methods"].get(name, version) != version
     ]
     if changes:
+        edited = " After an edit to your own class, giving it another name keeps the other trials."
         raise InputError(
             f"{folder} holds trials of {'; '.join(changes[:4])}. Mixing them would change what "
             "they mean: keep what is stored, or choose another folder with out=."
+            + edited
+            * any("version" in change for change in changes)
         )
     merged = stored | new | {key: stored[key] | new[key] for key in ("settings", "methods")}
     for key in ("planned", "costs"):

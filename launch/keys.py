@@ -52,6 +52,8 @@ class Keys:
     columns: Any = _key(None, "that table's column names, as in {algo:method}", form="mapping")
     file: str | None = _key(None, "a YAML file of these keys, which others override", form="text")
     dry_run: bool = _key(False, "estimate the cost, and train nothing")
+    eager: bool = _key(False, "debug: run one trial per pack uncompiled, and store nothing")
+    search: str = _key("random", "every config in full, or the best", choices=("random", "race"))
     checkpoint_every: float = _key(300.0, "seconds between saves", at_least=0)
     precision: str = _key("float32", "of matrix products", choices=("float32", "tf32", "bfloat16"))
     keep_models: bool = _key(False, "keep final weights, for launch.load_model")

@@ -16,6 +16,9 @@ def provide(setting: Setting, request: Request) -> Setting:
     methods, measures = setting.methods, setting.measures
     if "crelu" in request.names or (request.everything and "crelu" in methods):
         methods = (*methods, "crelu", "crelu_matched")
+    if "diagnostics" in request.names:
+        methods = (*methods, "full_reset")
+        measures = measures if "none" in measures else (*measures, "diagnostics")
     streaming = setting.batch_size == 1
     wanted = "plasticity" in request.names or (request.everything and streaming)
     if wanted and "none" not in measures:

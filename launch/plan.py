@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import jax
 
-from core import Method, pack
+from core import Method, contract, pack
 from core.cost import step_cost
 from core.rule import Rule
 from core.seating import Seating
@@ -29,12 +29,17 @@ Item = TypeVar("Item")
 
 @dataclasses.dataclass(frozen=True)
 class Job:
-    """The trials of one pack: configs of one structure, by seeds."""
+    """The trials of one pack: configs of one structure, by seeds.
+
+    Attributes:
+        until: The number of tasks after which they pause; None runs them to the end.
+    """
 
     experiment: Experiment
     method: Component[Method]
     configs: tuple[Config, ...]
     seeds: tuple[int, ...]
+    until: int | None = None
 
     @functools.cached_property
     def trials(self) -> list[Trial]:
@@ -63,12 +68,18 @@ class Job:
     @property
     def outline(self) -> TrialState:
         """The shapes and types of one trial's state."""
-        return pack.outline(self.problem, self.rules[0])
+        with contract.blame(f"Starting {self.method.name}"):
+            return pack.outline(self.problem, self.rules[0])
 
     @property
     def steps(self) -> int:
         """The length of one trial."""
         return self.experiment.setting.tasks * self.experiment.setting.steps
+
+    @property
+    def stop(self) -> int:
+        """The step at which the trials pause or end."""
+        return self.steps if self.until is None else self.until * self.experiment.setting.steps
 
     @functools.cached_property
     def state_bytes(self) -> int:
@@ -126,8 +137,10 @@ def structures(experiments: Iterable[Experiment]) -> Iterator[Job]:
     for experiment in experiments:
         for method, configs in experiment.searches:
             groups = collections.defaultdict(list)
-            for config in configs:
-                groups[jax.tree.structure(Rule.create(method.cls, config.values))].append(config)
+            with contract.blame(f"Making {method.name}"):
+                rules = [Rule.create(method.cls, config.values) for config in configs]
+            for config, rule in zip(configs, rules, strict=True):
+                groups[jax.tree.structure(rule)].append(config)
             for group in groups.values():
                 yield Job(experiment, method, tuple(group), tuple(range(experiment.setting.seeds)))
 

@@ -16,6 +16,7 @@ from launch.keys import Keys
 from launch.plan import Job
 from launch.progress import console
 from studies.errors import CannotAnswerError
+from studies.table.raced import HELD_OUT
 
 DEFAULT_STUDY = "seeds"
 """What a command line without `study=` reports on, if it can."""
@@ -48,10 +49,12 @@ class Request:
         named = tuple(name for name in names if name in studies.NAMES)
         return cls(named, "all" in names, explicit=bool(given))
 
-    def rehearse(self, jobs: Sequence[Job]) -> None:
+    def rehearse(self, jobs: Sequence[Job], raced: bool) -> None:
         """Refuses a named study that these jobs could not answer, whatever their results."""
         if self.names and self.explicit:
             table = pd.concat(map(_stand_in, jobs), ignore_index=True)
+            if raced:
+                table[studies.schema.RACE] = HELD_OUT
             try:
                 studies.run(list(self.names), table, draws=2)
             except CannotAnswerError as error:
@@ -101,6 +104,7 @@ def _stand_in(job: Job) -> pd.DataFrame:
     job = job.part(job.configs, job.seeds[:_REHEARSED_SEEDS])
     shape = len(job.trials), min(job.experiment.setting.tasks, _REHEARSED_TASKS)
     names = [f"{split}_{name}" for split in SPLITS for name in job.problem.objective.names]
+    names += [name for measure in job.problem.task_measures for name in measure.names]
     random = np.random.default_rng(0)
     history = {name: random.random(shape) for name in (*names, *job.problem.tallied, "units_reset")}
     return rows.table(job, history | {"diverged": np.zeros(shape, bool)})

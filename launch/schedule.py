@@ -1,5 +1,6 @@
 """What a launch trains next, given what the folder holds and what other launches are at."""
 
+import math
 import time
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -46,6 +47,7 @@ class Schedule:
 
     Attributes:
         finished: The trials that lack nothing.
+        settled: Those, and the trials that have come as far as their job asks.
         rivals: The claims that kept the last call of `next` from the trials that are left.
     """
 
@@ -57,6 +59,12 @@ class Schedule:
         self.checkpoints = Checkpoints(folder)
         self.finished: set[Trial] = set()
         self.rivals: list[Claim] = []
+        self._pauses = {t: job.stop for job in jobs if job.stop < job.steps for t in job.trials}
+
+    @property
+    def settled(self) -> set[Trial]:
+        paused = [t for t, stop in self._pauses.items() if self.checkpoints.step(t) >= stop]
+        return self.finished.union(paused) if paused else self.finished
 
     def refresh(self) -> None:
         """Takes in what other launches have done."""
@@ -71,12 +79,13 @@ class Schedule:
     def next(self) -> Order | None:
         """Claims the first pack that is free. None if all are finished or in other hands."""
         while True:
+            settled = self.settled
             self._queue = [
-                entry for entry in self._queue if not self.finished.issuperset(entry[1].trials)
+                entry for entry in self._queue if not settled.issuperset(entry[1].trials)
             ]
             others = claims.read(self._folder)
             if not (free := self._free({name for claim in others for name in claim.names})):
-                left = {trial for _, job in self._queue for trial in job.trials} - self.finished
+                left = {trial for _, job in self._queue for trial in job.trials} - settled
                 self.rivals = [claim for claim in others if not left.isdisjoint(claim.names)]
                 return None
             number, step, job = free
@@ -95,7 +104,9 @@ class Schedule:
             self._lease.note(step, speed)
 
     def complete(self, job: Job) -> None:
-        """Counts a pack as finished, and deletes its checkpoints."""
+        """Counts a pack as finished, and deletes its checkpoints, unless it only had to pause."""
+        if job.stop < job.steps:
+            return
         self.finished.update(job.trials)
         self.checkpoints.prune(self.finished)
 
@@ -129,7 +140,8 @@ class Schedule:
         self.refresh()
 
     def _step(self, trial: Trial) -> int | None:
-        return None if trial in self.finished else self.checkpoints.step(trial)
+        step = self.checkpoints.step(trial)
+        return None if trial in self.finished or step >= self._pauses.get(trial, math.inf) else step
 
     def _free(self, busy: set[claims.Name]) -> tuple[int, int, Job] | None:
         for number, job in self._queue:

@@ -15,7 +15,7 @@ from rich.text import Text
 from launch import folder, progress, rows
 from launch.checkpoints import Checkpoints
 from launch.experiment import Trial
-from launch.store import claims
+from launch.store import claims, files
 from studies import schema
 from studies.folder import read_results
 
@@ -102,6 +102,8 @@ class Standing:
     def _outlook(self) -> str:
         if not self.methods[["running", "paused", "pending"]].to_numpy().any():
             return "The sweep is finished."
+        if not self.launches and files.listing(self.path / "races"):
+            return "A race has finished here. The trials that it dropped stay paused or pending."
         if not self.launches:
             return "Nothing is running. The sweep's command resumes it."
         launches = "1 launch is" if self.launches == 1 else f"{self.launches:,} launches are"

@@ -13,7 +13,7 @@ from typing import Any
 import jax
 
 from core.errors import InputError, unknown
-from launch import keys, report
+from launch import keys, racing, report
 from launch.keys import Keys
 from launch.progress import console
 from launch.requeue import Shard
@@ -89,7 +89,7 @@ def parse(arguments: Sequence[str]) -> tuple[Keys, Cluster]:
     sweep, cluster = keys.check(keys.parse(rest)), Cluster(**own)
     if cluster.minutes < 3:
         raise InputError(f"time={cluster.time} leaves no time to train. Give 3 minutes or more.")
-    for name in ("shard", "results", "dry_run", "distributed"):
+    for name in ("shard", "results", "dry_run", "eager", "distributed"):
         if getattr(sweep, name):
             raise InputError(f"{name}= is a key of launch.tpu only. Leave it out, or use that.")
     return sweep, cluster
@@ -103,6 +103,8 @@ def submit(given: Keys, cluster: Cluster) -> None:
         raise InputError("This machine has no sbatch. Use a login node, or add executor=local.")
     jax.config.update("jax_platforms", "cpu")  # A login node's devices are not ours to take.
     sweep = Sweep.of(given, report.Request.of(given.study, report.DEFAULT_STUDY))
+    if given.search == "race":
+        racing.check(sweep.structures, dataclasses.replace(given, shard=(0, int(cluster.array))))
     logs = _logs(cluster, sweep)
     if not sweep.enrol(hardware=None) and not given.keep_models:
         console().print("All trials are stored already. launch.tpu makes their report.")

@@ -12,6 +12,8 @@ import studies
 from core.errors import InputError
 from launch import (
     backend,
+    contract,
+    eager,
     estimate,
     experiment,
     folder,
@@ -19,6 +21,7 @@ from launch import (
     needs,
     plan,
     presets,
+    racing,
     report,
     shards,
     signals,
@@ -56,7 +59,8 @@ def execute(keys: Keys, default_study: str, assist: bool = False) -> pd.DataFram
     With `assist`, a shard that has finished goes on to the trials of other shards that no launch
     is at, and leaves the rest to those who are.
     """
-    request = report.Request.of(keys.study, default_study)
+    raced = keys.search == "race" and default_study != "none"
+    request = report.Request.of(keys.study, "comparison" if raced else default_study)
     try:
         with signals.immediate():
             if keys.results is not None:
@@ -93,7 +97,17 @@ class Sweep:
         out = folder.locate(keys.out or f"runs/{preset}")
         settings = [needs.provide(setting, request) for setting in presets.resolve(preset, keys)]
         experiments = experiment.prepare(settings, keys)
-        return cls(keys, request, preset, out, experiments, list(plan.structures(experiments)))
+        structures = list(plan.structures(experiments))
+        if keys.search == "race":
+            racing.check(structures, keys)
+        if not keys.eager:
+            contract.check_own(structures)
+        return cls(keys, request, preset, out, experiments, structures)
+
+    @property
+    def share(self) -> float:
+        """The share of all its trials' steps that the search trains."""
+        return racing.share(self.structures) if self.keys.search == "race" else 1.0
 
     def enrol(self, hardware: Hardware | None) -> int:
         """Enters the sweep in its folder's manifest, and counts the trials that are missing."""
@@ -101,7 +115,7 @@ class Sweep:
         results = folder.Results(self.out)
         results.refresh()
         if missing := sum(t not in results.trials for job in self.structures for t in job.trials):
-            self.request.rehearse(self.structures)
+            self.request.rehearse(self.structures, self.keys.search == "race")
         if not self.keys.dry_run:
             trainer = hardware if missing else None
             folder.enrol(self.out, folder.describe(self.structures, trainer, results.trials))
@@ -120,6 +134,8 @@ class Sweep:
 
 def _train(sweep: Sweep, hardware: Hardware, assist: bool) -> pd.DataFrame:
     keys, out, pod = sweep.keys, sweep.out, hosts.current()
+    if keys.eager:
+        return eager.run(sweep.structures)
     jobs = sweep.jobs(hardware, assist)
     identities = [dict(entry.identity) for entry in sweep.experiments]
     plans = pod.gather([[job.name for job in jobs], identities, keys.keep_models, keys.dry_run])
@@ -137,11 +153,14 @@ def _train(sweep: Sweep, hardware: Hardware, assist: bool) -> pd.DataFrame:
         console().print(f"This is host {pod.index} of {pod.count}. Host 0 reports.")
     with backend.precision(keys.precision):
         if keys.dry_run:
-            return estimate.dry_run(jobs, out, hardware)
+            return estimate.dry_run(jobs, out, hardware, sweep.share)
         if pod.count == 1 and not assist:  # The estimate is for one host that trains all its jobs.
-            estimate.warn_if_long(jobs, out, hardware)
-        training.train(jobs, out, hardware, keys, patient=not assist)
-    results = _select(studies.folder.read_results(out), sweep.experiments)
+            estimate.warn_if_long(jobs, out, hardware, sweep.share)
+        if keys.search == "race":
+            results = racing.run(sweep.structures, out, hardware, keys)
+        else:
+            training.train(jobs, out, hardware, keys, patient=not assist)
+            results = _select(studies.folder.read_results(out), sweep.experiments)
     if pod.leads:
         _conclude(sweep, results)
     return results
@@ -160,7 +179,8 @@ def _await_folder(out: epath.Path) -> None:
 
 def _conclude(sweep: Sweep, results: pd.DataFrame) -> None:
     asked = sum(len(job.trials) for job in sweep.structures)
-    if missing := asked - int((results["task"] == 0).sum()):
+    missing = asked - int((results["task"] == 0).sum())
+    if missing and sweep.keys.search != "race":
         console().print(
             f"The folder lacks {missing:,} of {asked:,} trials, which other shards train. The last "
             "to finish makes the report; launch.merge joins shards from different folders."
@@ -183,6 +203,8 @@ def _announce(sweep: Sweep, hardware: Hardware) -> None:
         grid = " x ".join(_count(number, noun) for noun, number in counts.items())
         length = f"{_count(setting.tasks, 'task')} of {_count(setting.steps, 'step')}"
         say(f"  {entry.name}: {grid}, {length}")
+    if sweep.keys.search == "race":
+        say(f"The race trains {sweep.share:.1%} of those steps.")
     if sweep.keys.shard:
         index, count = sweep.keys.shard
         own = sum(len(job.trials) for job in shards.deal(sweep.structures, count)[index])

@@ -50,7 +50,7 @@ class Trainer:
     clock: Callable[[], float]
 
     def run(self, job: Job, order: Order) -> None:
-        """Trains a pack from where it stands to its end, and stores it.
+        """Trains a pack from where it stands to its pause or its end, and stores it.
 
         Raises:
             Stopped: On a signal, after saving.
@@ -58,8 +58,10 @@ class Trainer:
         """
         try:
             share = self._seat(job, order)
-            self._advance(job, share, order.step, job.steps)
-            if share:
+            self._advance(job, share, order.step)
+            if job.stop < job.steps:
+                self._save(job, share, job.stop)
+            elif share:
                 self._store(share, order)
         except (jax.errors.JaxRuntimeError, ValueError) as error:
             if isinstance(error, InputError) or "RESOURCE_EXHAUSTED" not in str(error):
@@ -84,8 +86,8 @@ class Trainer:
         pack = Pack(own.problem, own.rules, own.seeds, own.experiment.examples, devices, state)
         return _Share(own, pack, history)
 
-    def _advance(self, job: Job, share: _Share | None, start: int, stop: int) -> None:
-        """Trains up to `stop`, the end of a task, or until every trial has diverged."""
+    def _advance(self, job: Job, share: _Share | None, start: int) -> None:
+        """Trains up to the job's stop. One that runs to the end may stop once all has diverged."""
         work, trials = job.step_seconds(self.hardware), len(job.trials)
         saved, first = self.clock(), None
         for block in self._blocks(job, share, start):
@@ -99,7 +101,7 @@ class Trainer:
             due = now - saved >= self.keys.checkpoint_every
             votes = self.hosts.gather([signals.requested(), due, not share or share.diverged])
             stopping, due, diverged = zip(*votes, strict=True)
-            if block.stop == stop or all(diverged):
+            if block.stop == job.stop or (all(diverged) and job.stop == job.steps):
                 return
             if any(stopping) or any(due):
                 self._save(job, share, block.stop)

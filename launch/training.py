@@ -62,7 +62,7 @@ def _survey(jobs: Sequence[Job], schedule: Schedule) -> bool:
     schedule.refresh()
     schedule.tidy()
     trials = {trial for job in jobs for trial in job.trials}
-    left, say = trials - schedule.finished, console().print
+    left, say = trials - schedule.settled, console().print
     if not left:
         say(f"All {len(trials):,} trials are stored already: nothing to train.")
     if paused := left & schedule.checkpoints.paused().keys():
@@ -128,9 +128,9 @@ class _Dispatcher:
         return None, True
 
     def _count(self) -> None:
-        finished, checkpoints = self._schedule.finished, self._schedule.checkpoints
+        finished, checkpoints = self._schedule.settled, self._schedule.checkpoints
         left = [
-            (job.steps - checkpoints.step(trial)) * cost
+            (job.stop - checkpoints.step(trial)) * cost
             for job, cost in self._costs
             for trial in job.trials
             if trial not in finished

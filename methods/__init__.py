@@ -4,12 +4,17 @@ from core import Method
 from methods.adamw import AdamW
 from methods.cbp import CBP
 from methods.crelu import CReLU, MatchedCReLU
+from methods.fourier import Fourier
+from methods.full_reset import FullReset
 from methods.hare_tortoise import HareTortoise
 from methods.l2_init import L2Init
 from methods.layer_norm import LayerNorm
+from methods.normalize_project import NormalizeProject
 from methods.online import Online
+from methods.parseval import Parseval
 from methods.pgd import PGD
 from methods.redo import ReDo
+from methods.regrama import ReGraMa
 from methods.s_ewc import StreamingEWC
 from methods.s_mas import StreamingMAS
 from methods.s_rwalk import StreamingRWalk
@@ -17,7 +22,9 @@ from methods.s_si import StreamingSI
 from methods.sgdw import SGDW
 from methods.shrink_perturb import ShrinkPerturb
 from methods.shrink_perturb_step import ShrinkPerturbStep
+from methods.snr import SNR
 from methods.upgd import UPGD, VARIANTS, upgd_w
+from methods.weight_clipping import WeightClipping
 
 METHODS: dict[str, type[Method]] = {
     "online": Online,
@@ -29,6 +36,13 @@ METHODS: dict[str, type[Method]] = {
     "hare_tortoise": HareTortoise,
     "shrink_perturb": ShrinkPerturb,
     "cbp": CBP,
+    "full_reset": FullReset,
+    "weight_clipping": WeightClipping,
+    "snr": SNR,
+    "regrama": ReGraMa,
+    "parseval": Parseval,
+    "normalize_project": NormalizeProject,
+    "fourier": Fourier,
     "upgd": UPGD,
     # One departure each. `methods.upgd.VARIANTS` has their combinations too.
     **{name: method for name, method in VARIANTS.items() if sum(method.variant) == 1},
@@ -47,20 +61,27 @@ __all__ = [
     "METHODS",
     "PGD",
     "SGDW",
+    "SNR",
     "UPGD",
     "AdamW",
     "CReLU",
+    "Fourier",
+    "FullReset",
     "HareTortoise",
     "L2Init",
     "LayerNorm",
     "MatchedCReLU",
+    "NormalizeProject",
     "Online",
+    "Parseval",
     "ReDo",
+    "ReGraMa",
     "ShrinkPerturb",
     "ShrinkPerturbStep",
     "StreamingEWC",
     "StreamingMAS",
     "StreamingRWalk",
     "StreamingSI",
+    "WeightClipping",
     "upgd_w",
 ]

@@ -1,12 +1,13 @@
 """Continual backpropagation (Dohare et al., 2024)."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from core import (
+    RESETS_UNITS,
     Feedback,
     Hidden,
     Learner,
@@ -43,6 +44,8 @@ class CBP(Method):
     utility centres h on its running mean and divides by the mean absolute incoming weight.
     Adam starts afresh on a replaced unit's weights, bias correction included.
     """
+
+    roles: ClassVar = (RESETS_UNITS,)
 
     decay: Float[Array, ""] = searched(0.9, 0.99, 0.999, at_least=0, below=1)
     maturity: Int[Array, ""] = searched(100, 1000, 10000, at_least=0)

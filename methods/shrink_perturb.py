@@ -7,6 +7,7 @@ import jax
 from jaxtyping import Array, Float
 
 from core import Learner, Method, Step, parameters, searched
+from core.method import REINITIALISES
 
 
 class ShrinkPerturb(Method):
@@ -16,6 +17,7 @@ class ShrinkPerturb(Method):
     """
 
     fixed: ClassVar = {"l2": 0.0}
+    roles: ClassVar = (REINITIALISES,)
 
     shrink: Float[Array, ""] = searched(0.0, 0.2, 0.4, 0.6, 0.8, 1.0, at_least=0, at_most=1)
     noise: Float[Array, ""] = searched(0.001, 0.01, 0.1, 1.0, at_least=0)

@@ -3,9 +3,10 @@
 import dataclasses
 import math
 
+import jax
 import numpy as np
 
-from core.data import Batches, Exam, Reorder
+from core.data import Batches, Exam, Examples, Reorder
 from core.errors import InputError
 from core.keys import host_generator
 from streams.datasets import Dataset
@@ -48,6 +49,17 @@ class Stream:
                 "train on, and no other examples."
             )
         return task
+
+    def check(self, examples: Examples) -> None:
+        """Refuses a shift that does not suit the data, or whose tasks the engine cannot take."""
+        name, task = type(self.shift).__name__, self.task(seed=0, index=0)
+        if self.shift.score_rule not in ("mean", "final"):
+            raise InputError(f'{name}.score_rule must be "mean" or "final".')
+        if task.targets.shape != self._unshifted(0).targets.shape:
+            raise InputError(f"{name} must keep one target for every example of the data set.")
+        shown = jax.eval_shape(Examples.batch, examples, task.train[:1], task.view)
+        if shown.shape[1:] != self.input_shape:
+            raise InputError(f"The view of {name} must keep the inputs' shape {self.input_shape}.")
 
     def batches(self, task: Task, seed: int, index: int, start: int, stop: int) -> Batches:
         """Steps `start` to `stop` of task `index`, which walk through reshuffled epochs."""

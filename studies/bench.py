@@ -5,6 +5,7 @@ statistic, so that its peak memory is that of a user's run.
 """
 
 import argparse
+import contextlib
 import json
 import multiprocessing
 import resource
@@ -18,6 +19,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from studies import folder, registry
+from studies.errors import CannotAnswerError
 from studies.report.reports import Reports
 from studies.table.sweep import Sweep
 from studies.table.synthetic import synthetic
@@ -85,8 +87,9 @@ def _measure(source: Path, report: str | None) -> None:
     lap("read and audit")
     reports = {}
     for name in registry.NAMES:
-        reports |= registry.run(name, sweep)
-        lap(name)
+        with contextlib.suppress(CannotAnswerError):  # It needs a measure from training.
+            reports |= registry.run(name, sweep)
+            lap(name)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
         1 if sys.platform == "darwin" else 1024
     )

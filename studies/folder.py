@@ -47,10 +47,19 @@ def read_results(folder: epath.PathLike, columns: Sequence[str] | None = None) -
 
     A column that is text in one file and a number in another comes back as text.
     """
-    directory = epath.Path(folder) / "results"
-    paths = sorted(directory.glob("*.parquet"), key=str) if directory.exists() else []
+    return _read(epath.Path(folder) / "results", columns)
+
+
+def read_races(folder: epath.PathLike) -> pd.DataFrame:
+    """The rows that finished races have seen, those of the trials that they dropped included."""
+    return _read(epath.Path(folder) / "races", None)
+
+
+def _read(directory: epath.Path, columns: Sequence[str] | None) -> pd.DataFrame:
+    # Not a glob, which would read brackets in the folder's own name as a pattern.
+    paths = sorted(directory.iterdir(), key=str) if directory.exists() else []
     # Copying a folder on macOS leaves a hidden `._NAME.parquet` beside each file.
-    paths = [path for path in paths if not path.name.startswith(".")]
+    paths = [path for path in paths if path.suffix == ".parquet" and path.name[0] != "."]
     if not paths:
         return pd.DataFrame(columns=pd.Index(schema.COLUMNS if columns is None else columns))
     wanted = None if columns is None else {*schema.TRIAL, *columns}

@@ -21,6 +21,11 @@ NAMES = (
     "configs",
     "importance",
     "crelu",
+    "budget",
+    "diagnostics",
+    "plasticity",
+    "forgetting",
+    "utility",
 )
 
 

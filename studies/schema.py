@@ -12,6 +12,8 @@ COLUMNS = (*TRIAL, "task", *ACCURACIES, *LOSSES, "diverged", "score_rule", "step
 """The fixed columns, in order. One `hp.NAME` per hyperparameter follows them, then diagnostics."""
 
 HP = "hp."
+RACE = "race"
+"""A raced table's column that says whether a row served `selection` or was `held_out`."""
 SCORE_RULES = ("mean", "final")
 
 METRICS = ("test_accuracy", "online_accuracy")

@@ -39,10 +39,13 @@ def dense_layers(model):
 class Stepper:
     """Holds a learner, and calls a rule on it as the engine does."""
 
-    def __init__(self, method, values, design=TINY_MLP, model=None, objective=None, seed=0):
+    def __init__(
+        self, method, values, design=TINY_MLP, model=None, objective=None, seed=0, task_steps=1
+    ):
         self.rule = jax.tree.map(lambda leaf: leaf[0], stack([Rule.create(method, values)]))
         self.design = self.rule.method.shape(design)
         self.objective, self.seed, self.count = objective or Classification(), seed, 0
+        self.task_steps = task_steps
         if model is None:
             model = _build(self.design, np.int32(seed))
         self.learner = self.rule.start(model)
@@ -51,7 +54,9 @@ class Stepper:
         """The `Step` that the next hook gets."""
         count, seed = jnp.int32(self.count), jnp.int32(self.seed)
         optimizer = self.rule.transformation()
-        return Step(count, seed, inputs, targets, self.design, self.objective, optimizer)
+        return Step(
+            count, seed, inputs, targets, self.design, self.objective, optimizer, self.task_steps
+        )
 
     def step(self, inputs, targets):
         """Takes a step and returns its feedback."""

@@ -4,6 +4,7 @@ import dataclasses
 
 from core.errors import InputError, unknown
 from launch.keys import Keys
+from launch.presets.best import PAPER_BEST
 from launch.presets.design import PAPER, QUICK, SMALL
 from launch.presets.streaming import UPGD, UPGD_QUICK
 from launch.setting import Setting
@@ -12,6 +13,7 @@ PRESETS: dict[str, tuple[Setting, ...]] = {
     "quick": QUICK,
     "small": SMALL,
     "paper": PAPER,
+    "paper-best": PAPER_BEST,
     "upgd-quick": UPGD_QUICK,
     "upgd": UPGD,
 }

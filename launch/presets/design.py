@@ -25,6 +25,7 @@ PAPER = tuple(
         tasks=10 if shift == "noisy" else tasks,
         steps=steps,
         batch_size=256,
+        measures=("diagnostics",),
     )
     for dataset, model, seeds, tasks, steps in (
         ("cifar10", "mlp", 20, 100, 100_000),
@@ -44,6 +45,11 @@ _SHORT_SPACES = {
     "cbp.decay": (0.9, 0.99),
     "cbp.maturity": (10, 30, 100),
     "cbp.replacement_rate": (1e-2, 3e-3, 1e-3, 3e-4),
+    "regrama.period": (10, 25, 50, 100),
+    "upgd.lr": (0.3, 0.1),
+    "upgd.sigma": (0.001, 0.01, 0.1),
+    "upgd.beta_utility": (0.9, 0.99, 0.999),
+    "upgd.weight_decay": (0, 0.001, 0.01),
 }
 
 QUICK = tuple(
@@ -60,6 +66,7 @@ QUICK = tuple(
         evaluation=500,
         widths=(32, 32, 32),
         pool=2,
+        measures=("diagnostics",),
         spaces=_SHORT_SPACES,
     )
     for shift in SHIFTS

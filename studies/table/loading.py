@@ -10,7 +10,7 @@ from etils import epath
 
 from studies import folder, schema
 from studies.errors import InputError
-from studies.table import audit, cells
+from studies.table import audit, cells, raced
 from studies.table.files import check_rows, read_file
 from studies.table.headers import Headers, says_percent
 from studies.table.reading import Reading
@@ -42,7 +42,8 @@ def load(source: Source, columns: Mapping[str, str] | None = None) -> pd.DataFra
         if not _exists(path):
             raise InputError(f"{path} does not exist. Give a sweep folder or a results file.")
         if path.is_dir():
-            manifest, frames = folder.read_manifest(path), [folder.read_results(path)]
+            manifest = folder.read_manifest(path)
+            frames = [raced.with_races(folder.read_results(path), path, manifest.get("planned"))]
         else:
             frames = read_file(path, headers, reading)
     else:

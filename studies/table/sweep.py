@@ -7,9 +7,15 @@ import pandas as pd
 
 from studies import schema
 from studies.errors import CannotAnswerError
+from studies.table import raced
 from studies.table.grid import Grid
 from studies.table.loading import Source, load
 from studies.wording import count, listing
+
+_ABOUT_WINNERS = ("comparison", "crelu", "diagnostics", "plasticity", "forgetting")
+_FULL_GRID = (
+    "the full grid of configs by seeds, which search=race leaves out and search=random fills"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +25,8 @@ class Sweep:
     notes: tuple[str, ...]
     """What the audit found, and how it was handled."""
     manifest: dict[str, object]
+    raced: frozenset[str] = frozenset()
+    """The settings whose grids hold only the winners of a race."""
 
     @staticmethod
     def of(results: "Results", manifest: Mapping[str, object] | None = None) -> "Sweep":
@@ -30,14 +38,18 @@ class Sweep:
         notes = [*notes, *_unfinished(table, manifest)]
         grids, settings = [], {}
         columns = [*schema.TRIAL, "task", *schema.METRICS, "diverged", "score_rule"]
-        for setting, rows in table[columns].groupby("setting"):
-            found: list[str] = []
+        races = frozenset(setting for setting, _ in raced.pairs(table))
+        used = (
+            table.loc[table[schema.RACE] != raced.SELECTION, columns] if races else table[columns]
+        )
+        for setting, rows in used.groupby("setting"):
+            found = [raced.NOTE] if setting in races else []
             if grid := Grid.of(table, rows, found):
                 grids.append(grid)
             for note in found:
                 settings.setdefault(note, []).append(setting)
         notes += [f"{listing(names)}: {note}" for note, names in settings.items()]
-        return Sweep(table, tuple(grids), tuple(notes), manifest)
+        return Sweep(table, tuple(grids), tuple(notes), manifest, races)
 
     @property
     def methods(self) -> list[str]:
@@ -57,7 +69,8 @@ class Sweep:
             )
         unfit: dict[str | None, list[Grid]] = {}
         for grid in self.grids:
-            unfit.setdefault(lacks(grid), []).append(grid)
+            cut = grid.setting in self.raced and study not in _ABOUT_WINNERS
+            unfit.setdefault(_FULL_GRID if cut else lacks(grid), []).append(grid)
         grids = unfit.pop(None, [])
         reasons = [
             f"The {study} study cannot use {listing(grid.setting for grid in group)}: "
@@ -95,12 +108,14 @@ def _unfinished(table: pd.DataFrame, manifest: dict[str, object]) -> list[str]:
         return []
     trials = table[list(schema.TRIAL)].drop_duplicates()
     done = trials.groupby(["setting", "method"]).size().to_dict()
+    races = raced.pairs(table)
     short = [
         f"{setting}/{method} has {done.get((setting, method), 0):,} of {wanted:,}"
         for setting, methods in planned.items()
         if isinstance(methods, dict)
         for method, wanted in methods.items()
         if isinstance(wanted, int) and done.get((setting, method), 0) < wanted
+        if (setting, method) not in races
     ]
     if not short:
         return []

@@ -3,6 +3,7 @@
 import dataclasses
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -10,7 +11,7 @@ from core import MLP, Design
 from core.objectives import Classification
 from core.pack import Pack
 from core.rule import Rule
-from core.seating import Seating
+from core.seating import Seating, over_pack
 from core.trial import Problem
 from methods import CBP, HareTortoise, ShrinkPerturb
 from streams import Permuted, inputs
@@ -138,6 +139,17 @@ def test_the_engine_gives_what_stepping_by_hand_gives(method, values):
             assert measures[f"{split}_loss"][0] == pytest.approx(loss.mean(), rel=1e-4)
             accuracy = (logits.argmax(1) == labels).mean()
             assert measures[f"{split}_accuracy"][0] == pytest.approx(accuracy)
+
+
+def test_matrix_decompositions_are_never_batched_on_a_cpu():
+    """Batched, they deadlock the CPU devices' thread pool."""
+    seating = Seating.plan(6, 2, jax.devices())
+    matrices = np.random.default_rng(0).normal(size=(12, 5, 4)).astype(np.float32)
+    arguments = seating.place(matrices, "trial"), seating.place(np.float32([1, 2]), "seed")
+    program = over_pack(lambda a, k: k * jnp.linalg.svdvals(a), ("trial", "seed"), seating.devices)
+    assert 'num_batch_dims = "0"' in program.lower(*arguments).as_text()
+    expected = np.tile([[1], [2]], (6, 1)) * np.linalg.svd(matrices, compute_uv=False)
+    np.testing.assert_allclose(seating.fetch(program(*arguments)), expected, rtol=1e-4)
 
 
 def test_a_split_without_examples_is_not_measured(packed):

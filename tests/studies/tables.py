@@ -3,6 +3,12 @@
 import numpy as np
 import pandas as pd
 
+import studies
+
+MEASURING = ("diagnostics", "plasticity", "forgetting", "utility")
+SELECTING = [name for name in studies.NAMES if name not in MEASURING]
+"""The studies that need scores alone, and no measure recorded in training."""
+
 
 def table(scores, setting="demo", score_rule="mean", **measures):
     """A table from `{method: test accuracy[config, seed] or [config, seed, task]}`."""
@@ -40,7 +46,7 @@ def graded(seed, shape=(8, 4, 5), methods=("online", "cbp", "redo"), size=0.01):
 
 
 def complete(make=graded, seed=0, **options):
-    """A table that every study can answer."""
+    """A table that every study of selection can answer."""
     options = {"methods": ("online", "crelu", "crelu_matched"), **options}
     names = ("train_accuracy", "validation_accuracy", "train_loss", "test_loss")
     measures = {name: make([seed, index + 1], **options) for index, name in enumerate(names)}

@@ -8,14 +8,14 @@ import pandas as pd
 import pytest
 
 import studies
-from tests.studies.tables import complete, graded, noise, rows, table
+from tests.studies.tables import SELECTING, complete, graded, noise, rows, table
 
 
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize("shape", [(8, 4, 5), (24, 12, 2)])
 def test_on_pure_noise_every_study_says_that_it_cannot_tell(seed, shape):
     reports = studies.run("all", complete(noise, seed, shape=shape), draws=200)
-    assert list(reports) == list(studies.NAMES)
+    assert list(reports) == SELECTING
     for report in reports.values():
         assert report.answer.startswith("demo: The data cannot tell"), report.name
     assert (reports["comparison"].tables["pairs"]["verdict"] == "cannot tell").all()
@@ -105,7 +105,7 @@ def test_row_order_changes_nothing_and_names_only_label(seed):
         method=lambda frame: frame["method"].replace({"crelu": "zebra"}),
     )
     back = {"other": "demo", "zebra": "crelu", **{new: old for old, new in configs.items()}}
-    names = [name for name in studies.NAMES if name != "crelu"]  # which asks for that very name
+    names = [name for name in SELECTING if name != "crelu"]  # which asks for that very name
     first, second = (studies.run(names, each, draws=100) for each in (results, relabelled))
 
     def canonical(frame):
@@ -191,7 +191,7 @@ def test_a_table_without_accuracies_loads_and_every_study_says_so():
 def test_bad_arguments_are_named():
     with pytest.raises(studies.InputError, match="Did you mean 'seeds'"):
         studies.run(["seed"], complete())
-    for name in studies.NAMES:
+    for name in SELECTING:
         with pytest.raises(studies.InputError, match="draws is 0"):
             studies.run(name, complete(), draws=0)
 

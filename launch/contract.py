@@ -1,0 +1,110 @@
+"""Checking users' methods: by tracing before a launch, and by training in `check_method`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from core import Design
+from core.checkpoint import Snapshot
+from core.combination import Combination
+from core.contract import ContractError, blame, check_by_tracing, shaped
+from core.hyperparameters import Space, Value
+from core.objectives import Classification
+from core.pack import Pack, outline
+from core.rule import Rule
+from core.trial import Problem, TrialState
+from launch import components, configs
+from launch.plan import Job
+from launch.presets.design import QUICK
+from streams import Permuted, datasets, inputs
+from streams.loader import blocks
+from streams.stream import Stream
+
+_SEEDS, _BATCH, _BLOCK, _TASK = (0, 1), 8, 4, 8
+
+
+def check_method(method: Any, *, model: Any = "mlp", hp: dict[str, Any] | None = None) -> None:
+    """Checks that a method works under jit, vmap and resume, and compiles once for all values.
+
+    It trains two configs by two seeds for two tasks of 8 steps, in a few seconds.
+
+    Args:
+        method: A class, or anything that `methods=` takes.
+        model: Likewise, for `model=`.
+        hp: Values in place of those drawn. Give a short period to see a rare action at work.
+
+    Raises:
+        InputError: The first breach, with what to change.
+    """
+    found, network = components.method(method), components.model(model).cls
+    configs.check_names(hp or {}, [found])
+    drawn = configs.draw("check", QUICK[0].replace(configs=16), found, hp or {})
+    with blame(f"Making {found.name}"):
+        rules = [Rule.create(found.cls, config.values) for config in drawn]
+    _check_compiles_once(rules, [config.values for config in drawn], found.cls.space())
+
+    data = datasets.load("sample")
+    examples = inputs.prepare(data, pool=4)
+    stream = Stream(data, examples.shape, Permuted(), 2, _TASK, _BATCH, evaluation=0)
+    design = Design(network, examples.shape, 10, (8,) * min(len(network.default_widths), 2))
+    kinds = {jax.tree.structure(rule): rule for rule in rules}
+    for rule in kinds.values():
+        problem = Problem(shaped(rule.method, design), Classification(), task_steps=_TASK)
+        check_by_tracing(problem, rule, _BATCH)
+
+    def train(rules: Sequence[Rule], start: int = 0, state: TrialState | None = None) -> list[Any]:
+        pack, states = Pack(problem, rules, _SEEDS, examples, jax.local_devices()[:1], state), []
+        for block in blocks(stream, _SEEDS, _BLOCK, start):
+            pack.train(block.batches, block.start, block.starts_task)
+            states.append(pack.state())
+        return states
+
+    alike = [other for other in rules if jax.tree.structure(other) == list(kinds)[-1]]
+    pair = [alike[0], alike[-1]]
+    with blame(f"Under vmap, {found.name}"):
+        whole, twins = train(pair), train([pair[0], pair[0]])
+    stored = Snapshot.of(whole[0], {}).restore(outline(problem, pair[0]))
+    if not _same((whole[-1], train(pair, _BLOCK, stored)[-1])):
+        raise ContractError(
+            f"{found.name} gives another result after a resume. Keep all of its state in "
+            "learner.memory, and draw randomness from step.key(...)."
+        )
+    first = slice(len(_SEEDS))
+    if not _same(jax.tree.map(lambda leaf: leaf[first], (whole[-1], twins[-1]))):
+        raise ContractError(
+            f"A trial of {found.name} depends on the others in its pack. Make each hook a function "
+            "of its own arguments alone."
+        )
+
+
+def check_own(jobs: Sequence[Job]) -> None:
+    """Traces once each structure that has a part from outside this project."""
+    distinct = {(job.problem, jax.tree.structure(job.rules[0])): job for job in jobs}
+    for job in distinct.values():
+        method, problem = job.rules[0].method, job.problem
+        parts = method.parts if isinstance(method, Combination) else (method,)
+        classes = [problem.design.model, *map(type, (*parts, *problem.measures))]
+        if any(cls.__module__.partition(".")[0] not in ("core", "methods") for cls in classes):
+            check_by_tracing(problem, job.rules[0], job.experiment.setting.batch_size)
+
+
+def _check_compiles_once(
+    rules: Sequence[Rule], values: Sequence[Mapping[str, Value]], space: Space
+) -> None:
+    """Configs that agree in all that is text or a truth value must share a program."""
+    programs: dict[tuple[Any, ...], Any] = {}
+    for rule, config in zip(rules, values, strict=True):
+        static = tuple(value for value in config.values() if isinstance(value, str | bool))
+        if programs.setdefault(static, jax.tree.structure(rule)) != jax.tree.structure(rule):
+            raise ContractError(
+                f"{type(rule.method).__name__} would be compiled again for each new value of "
+                f"{', '.join(space) or 'its optimiser'}. Keep numbers in the fields that "
+                "searched(...) declares, and derive no static field from them."
+            )
+
+
+def _same(pair: tuple[Any, Any]) -> bool:
+    leaves = zip(*map(jax.tree.leaves, pair), strict=True)
+    return all(np.array_equal(one, other, equal_nan=True) for one, other in leaves)

@@ -1,0 +1,16 @@
+"""A control: the yardstick for how much plasticity was lost."""
+
+from typing import ClassVar
+
+from core import Learner, Method, Step
+from core.method import REINITIALISES, STARTS_OVER
+
+
+class FullReset(Method):
+    """Gives each task a fresh model and a fresh optimiser."""
+
+    roles: ClassVar = (REINITIALISES, STARTS_OVER)
+
+    def between_tasks(self, learner: Learner, step: Step) -> Learner:
+        model = step.fresh_model()
+        return learner.replace(model=model, optimizer_state=step.fresh_optimizer_state(model))

@@ -1,0 +1,28 @@
+"""Weight clipping (Elsayed et al., 2024)."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from core import Feedback, Learner, Method, Step, map_layers, searched
+from core.units import Layer
+
+
+class WeightClipping(Method):
+    """After each step, clamps a layer's weights and biases to ±kappa √(3 v).
+
+    v is the variance of the layer's initial weights, so √(3 v) is the bound of the uniform
+    initialiser that has it. Norm parameters are exempt.
+    """
+
+    kappa: Float[Array, ""] = searched(1.0, 2.0, 3.0, 4.0, 5.0, at_least=0)
+
+    def after_step(self, learner: Learner, step: Step, feedback: Feedback) -> Learner:
+        def clip(layer: Layer) -> Layer:
+            variance = step.design.initializer.gain / math.prod(layer.weight.shape[1:])
+            bound = self.kappa * math.sqrt(3 * variance)
+            return jax.tree.map(lambda leaf: jnp.clip(leaf, -bound, bound), layer)
+
+        return learner.replace(model=map_layers(clip, learner.model))

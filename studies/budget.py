@@ -1,0 +1,116 @@
+"""What does a cheaper search lose? Section 5 of the paper leaves this to future work.
+
+Each draw holds half of the seeds out, and searches on the rest: in full, with fewer seeds, tasks or
+configs, and as a race. Regret is the held-out score of the full search's choice minus that of the
+cheap one's. Cost counts all steps, the winner's held-out trials included, over the whole table's.
+"""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Int
+
+from studies import race
+from studies.figures import frontier
+from studies.report.report import Plot, Report, stacked
+from studies.resampling.intervals import spread
+from studies.resampling.noise import CANNOT_TELL, configs_differ
+from studies.resampling.selection import Draws, at, larger_half, mean_over
+from studies.table.grid import ALL, Grid
+from studies.table.sweep import Results, Sweep, shortfall
+from studies.wording import spoken
+
+__all__ = ["run"]
+
+_SHARES = (0.1, 0.25, 0.5)
+
+Search = tuple[str, int, Int[np.ndarray, " draw"]]
+"""A search's name, the tasks that it trains, and its choices."""
+
+
+def run(results: Results, *, draws: int = 1000, seed: int = 0) -> Report:
+    """Table `regret` has each search's cost and regret."""
+    sweep = Sweep.of(results)
+    grids, notes = sweep.grids_for("budget", partial(shortfall, seeds=2, configs=2))
+    table = stacked(_regrets(grid, Draws(draws, seed)) for grid in grids)
+    overall = table[table["method"] == ALL]
+    return Report(
+        name="budget",
+        question="What does a cheaper search lose?",
+        findings={grid.setting: _finding(grid, overall, len(grids)) for grid in grids},
+        summary=overall[["setting", "search", "cost_share", "regret"]],
+        tables={"regret": table},
+        plots={
+            "regret": Plot(
+                "Each search's loss in held-out accuracy against the full search, as a mean over "
+                "methods, and its cost as a share of the whole table. Bars: spread over splits.",
+                partial(frontier.by_setting, overall),
+            )
+        },
+        notes=notes,
+    )
+
+
+def _regrets(grid: Grid, draws: Draws) -> pd.DataFrame:
+    places = draws.places(grid.seeds)
+    held_out = mean_over(grid.scores(), (places >= larger_half(grid.seeds)).astype(float))
+    rows, by_search = [], {}
+    for method in grid.tuned:
+        searches = list(_searches(grid, method, places, draws))
+        full = at(held_out, searches[0][2])
+        for name, cost, choices in searches:
+            share = cost / (grid.budgets[method] * grid.seeds * grid.tasks)
+            regret = full - at(held_out, choices)
+            rows.append((method, name, share, regret))
+            by_search.setdefault(name, []).append((share, regret))
+    for name, found in by_search.items():
+        shares, regrets = zip(*found, strict=True)
+        rows.append((ALL, name, np.mean(shares), np.mean(regrets, axis=0)))
+    return pd.DataFrame(
+        {"setting": grid.setting, "method": method, "search": name, "cost_share": share}
+        | spread("regret", regret, main=True)
+        for method, name, share, regret in rows
+    )
+
+
+def _searches(
+    grid: Grid, method: str, places: Int[np.ndarray, "draw seed"], draws: Draws
+) -> Iterator[Search]:
+    """The full search, then the cheaper ones."""
+    span, configs, selecting = grid.methods[method], grid.budgets[method], larger_half(grid.seeds)
+    reporting = (grid.seeds - selecting) * grid.tasks
+
+    def cut(
+        name: str, some: int = configs, seeds: int = selecting, tasks: int = grid.tasks
+    ) -> Search:
+        scores = mean_over(grid.scores(tasks=slice(tasks))[span], (places < seeds).astype(float))
+        tried = draws.places(configs) < some
+        choices = span.start + draws.best(np.where(tried, scores, -np.inf))
+        return name, some * seeds * tasks + reporting, choices
+
+    yield cut("full")
+    for seeds in (2**power for power in range(selecting) if 2**power < selecting):
+        yield cut(f"seeds={seeds}", seeds=seeds)
+    for share in _SHARES:
+        if grid.score_rule != "final" and grid.tasks > 1:
+            yield cut(f"tasks={share:.0%}", tasks=math.ceil(share * grid.tasks))
+    for share in _SHARES:
+        yield cut(f"configs={share:.0%}", some=math.ceil(share * configs))
+    cost = race.tasks_trained(configs, grid.seeds, grid.tasks, grid.score_rule)
+    yield "race", cost, race.winners(grid, method, np.argsort(places, axis=1), draws)
+
+
+def _finding(grid: Grid, overall: pd.DataFrame, settings: int) -> str:
+    if not configs_differ(grid, settings):
+        return CANNOT_TELL
+    rows = overall[overall["setting"] == grid.setting].set_index("search")
+    cost, regret = rows["cost_share"], rows["regret"]
+    return (
+        f"A race takes {cost['race']:.0%} of the table's steps, where the full search takes "
+        f"{cost['full']:.0%}. Its choice is {abs(regret['race']):.4f} "
+        f"{'worse' if regret['race'] >= 0 else 'better'} in held-out {spoken(grid.metric)}, "
+        "averaged over methods."
+    )

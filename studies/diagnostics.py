@@ -1,0 +1,140 @@
+"""Why does a method work? What happens inside each method's chosen config, over tasks.
+
+A network that is new for each task (`full_reset`) shows what a task allows. A gap to it that widens
+over tasks is lost plasticity.
+"""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+
+from studies import schema
+from studies.figures import lines
+from studies.report.report import Plot, Report, stacked
+from studies.resampling import online
+from studies.resampling.online import Online
+from studies.resampling.selection import Draws, mean_over
+from studies.table.grid import Grid
+from studies.table.sweep import Results, Sweep, shortfall
+from studies.wording import spoken
+
+__all__ = ["run"]
+
+_CONTROL = "full_reset"
+_GAP = "gap_to_full_reset"
+_PLOTS = {
+    "units": ("dormant_share", "dead_share", "units_reset"),
+    "ranks": ("effective_rank", "stable_rank"),
+    "norms": ("weight_norm", "gradient_norm", "distance_from_init"),
+}
+_CAPTION = (
+    "At each task's end. Each seed has the config that the other seeds choose, and diverged "
+    "trials leave a hole. Bands: 95% confidence intervals over seeds."
+)
+
+Curves = dict[str, Float[np.ndarray, "seed method task"]]
+
+
+def run(results: Results, *, draws: int = 1000, seed: int = 0) -> Report:
+    """Table `curves` has every measure over tasks, and `changes` its fall from first to last."""
+    sweep = Sweep.of(results)
+    grids, notes = sweep.grids_for("diagnostics", _lacks)
+    curves, changes, findings = [], [], {}
+    for grid in grids:
+        chosen = _chosen(grid, Draws(draws, seed))
+        values = _curves(chosen)
+        curves.append(chosen.curves(np.arange(grid.tasks), **values))
+        changes.append(_changes(chosen, values, len(grids)))
+        findings[grid.setting] = _finding(grid, changes[-1])
+    tables = {"changes": stacked(changes), "curves": stacked(curves)}
+    return Report(
+        name="diagnostics",
+        question="What happens inside the networks?",
+        findings=findings,
+        summary=tables["changes"][["setting", "method", "fall", "low", "high", "verdict"]],
+        tables=tables,
+        plots=_plots(sweep, grids, tables["curves"]),
+        notes=notes,
+    )
+
+
+def _measures(grid: Grid) -> list[str]:
+    """The table's own numeric columns that this setting has values in."""
+    rest = grid.table.drop(columns=[*schema.COLUMNS, *schema.hyperparameters(grid.table.columns)])
+    names = rest.select_dtypes("number").columns
+    return [name for name in names if np.isfinite(grid.values(name)).any()]
+
+
+def _lacks(grid: Grid) -> str | None:
+    if not set(_measures(grid)) - {"units_reset"}:
+        return (
+            "the measure `diagnostics`, which its trials lack. It is recorded in training, so run "
+            "the sweep with measures=[diagnostics] and another out="
+        )
+    return shortfall(grid, tasks=2, seeds=2 if grid.tuned else 1)
+
+
+def _chosen(grid: Grid, draws: Draws) -> Online:
+    if not grid.tuned:
+        return Online.of(grid, draws)
+    others = mean_over(grid.scores(), 1 - np.eye(grid.seeds))
+    return Online(grid, draws.select(grid.methods, others))
+
+
+def _curves(chosen: Online) -> Curves:
+    grid, seeds = chosen.grid, np.arange(chosen.grid.seeds)[:, None]
+    accuracy = chosen.values(grid.metric)
+    curves = {"accuracy": accuracy}
+    if _CONTROL in grid.methods:
+        curves[_GAP] = accuracy - accuracy[:, [list(grid.methods).index(_CONTROL)]]
+    return curves | {name: grid.values(name)[chosen.choices, seeds] for name in _measures(grid)}
+
+
+def _changes(chosen: Online, curves: Curves, settings: int) -> pd.DataFrame:
+    """From the first quarter of the tasks to the last. The gap is tested, or else the accuracy."""
+    span = max(1, chosen.grid.tasks // 4)
+    falls = {
+        f"{name}_fall": curve[..., :span].mean(axis=-1) - curve[..., -span:].mean(axis=-1)
+        for name, curve in curves.items()
+    }
+    return chosen.falls(settings, fall=falls.get(f"{_GAP}_fall", falls["accuracy_fall"]), **falls)
+
+
+def _finding(grid: Grid, changes: pd.DataFrame) -> str:
+    subject = f"From the first quarter of the tasks to the last, {spoken(grid.metric)}"
+    controlled = _CONTROL in grid.methods
+    others = changes[changes["method"] != _CONTROL] if len(changes) > 1 else changes
+    subject += " relative to full_reset" * controlled
+    sentences = [online.verdicts(others, "fall", subject, grid.seeds)]
+    if (
+        "dormant_share_fall" in changes
+        and (known := others.dropna(subset="dormant_share_fall")).size
+    ):
+        most = known.sort_values(["dormant_share_fall", "method"]).iloc[0]
+        if most["dormant_share_fall_high"] < 0:
+            sentences.append(
+                f"The share of dormant units grows most under {most['method']} "
+                f"({-most['dormant_share_fall']:+.2f})."
+            )
+    if not controlled:
+        sentences.append("Add the method full_reset to tell that from a change in the tasks.")
+    return " ".join(sentences)
+
+
+def _plots(sweep: Sweep, grids: list[Grid], curves: pd.DataFrame) -> dict[str, Plot]:
+    known = {name for names in _PLOTS.values() for name in names}
+    own = list(dict.fromkeys(n for grid in grids for n in _measures(grid) if n not in known))
+    groups = {"accuracy": ("accuracy", _GAP), **_PLOTS}
+    groups |= {f"own_{start // 3 + 1}": own[start : start + 3] for start in range(0, len(own), 3)}
+    labels = {_GAP: "Accuracy minus full_reset's"}
+    panels = {
+        plot: {n: labels.get(n, spoken(n).capitalize()) for n in names if n in curves}
+        for plot, names in groups.items()
+    }
+    return {
+        plot: Plot(_CAPTION, partial(lines.by_method, sweep, curves, "task", columns))
+        for plot, columns in panels.items()
+        if columns
+    }

@@ -1,0 +1,96 @@
+"""The race's rule, which `search=race` trains by and the `budget` study replays.
+
+All configs start on one seed and half of the tasks. Each later round keeps the best two fifths, on
+twice the seeds and all tasks, until the larger half of the seeds is in use. The winner is then
+scored on the other half, which selection has never seen.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float, Int
+
+from studies.resampling.selection import Draws, larger_half, settled
+from studies.table.grid import Grid
+from studies.table.sweep import Results, Sweep
+
+__all__ = ["Round", "ranking", "replay", "rounds", "tasks_trained"]
+
+_KEPT = 2 / 5
+
+
+class Round(NamedTuple):
+    """That many configs are ranked on the first so many seeds and tasks."""
+
+    configs: int
+    seeds: int
+    tasks: int
+
+
+def rounds(configs: int, seeds: int, tasks: int, score_rule: str) -> list[Round]:
+    """The rounds of selection. They depend on the counts alone, so all methods get one budget."""
+    first = tasks if score_rule == "final" else larger_half(tasks)
+    found, selecting = [Round(configs, 1, first)], larger_half(seeds)
+    while (last := found[-1])[1:] != (selecting, tasks):
+        kept = max(2, math.ceil(round(last.configs * _KEPT, 9)))
+        found.append(Round(kept, min(2 * last.seeds, selecting), tasks))
+    return found if configs > 1 else []
+
+
+def tasks_trained(configs: int, seeds: int, tasks: int, score_rule: str) -> int:
+    """The tasks of all of a race's trials, the winner's held-out ones included."""
+    total, before = (seeds - larger_half(seeds)) * tasks, 0
+    for entry in rounds(configs, seeds, tasks, score_rule):
+        total += entry.configs * (entry.seeds * entry.tasks - before)
+        before = entry.seeds * entry.tasks
+    return total
+
+
+def ranking(
+    accuracy: Float[np.ndarray, "*draw config seed task"],
+    loss: Float[np.ndarray, "*draw config seed task"],
+    score_rule: str,
+    draws: Draws,
+) -> Int[np.ndarray, "*draw config"]:
+    """The configs from best to worst. Ties are common on one seed: loss breaks them, or a draw."""
+    window = slice(-1, None) if score_rule == "final" else slice(None)
+    score, error = (settled(values[..., window].mean(axis=(-2, -1))) for values in (accuracy, loss))
+    return np.lexsort([draws.random.random(score.shape), np.nan_to_num(error, nan=np.inf), -score])
+
+
+def winners(
+    grid: Grid, method: str, order: Int[np.ndarray, "draw seed"], draws: Draws
+) -> Int[np.ndarray, " draw"]:
+    """The config that a race picks when it takes the seeds in each of these orders."""
+    span = grid.methods[method]
+    alive = np.tile(np.arange(span.start, span.stop), (len(order), 1))
+    measures = grid.values(), grid.values(grid.metric.replace("accuracy", "loss"))
+    for entry in rounds(grid.budgets[method], grid.seeds, grid.tasks, grid.score_rule):
+        alive = alive[:, : entry.configs]
+        seen = (_scores(values, entry, grid.score_rule) for values in measures)
+        accuracy, loss = (it[alive[..., None], order[:, None, : entry.seeds]] for it in seen)
+        alive = np.take_along_axis(alive, ranking(accuracy, loss, grid.score_rule, draws), axis=-1)
+    return alive[:, 0]
+
+
+def replay(results: Results) -> pd.DataFrame:
+    """What a live race would choose and cost, given a full table: seeds are taken in order."""
+    rows: list[Sequence[object]] = []
+    for grid in Sweep.of(results).grids:
+        order = np.argsort(grid.table["seed"].to_numpy()[grid.rows[0, :, 0]])[None]
+        for method, configs in grid.budgets.items():
+            winner = grid.configs["config"].iloc[winners(grid, method, order, Draws(1, 0))[0]]
+            cost = tasks_trained(configs, grid.seeds, grid.tasks, grid.score_rule)
+            rows.append((grid.setting, method, winner, cost))
+    return pd.DataFrame(rows, columns=pd.Index(["setting", "method", "config", "tasks_trained"]))
+
+
+def _scores(
+    values: Float[np.ndarray, "config seed task"], entry: Round, score_rule: str
+) -> Float[np.ndarray, "config seed 1"]:
+    """Each trial's tasks as one, before they are copied for every draw."""
+    window = values[..., : entry.tasks]
+    return window[..., -1:] if score_rule == "final" else window.mean(axis=-1, keepdims=True)

@@ -1,0 +1,41 @@
+"""The rows of a race. Only its winners' held-out trials are free of selection."""
+
+import pandas as pd
+from etils import epath
+
+from studies import folder, schema
+
+SELECTION, HELD_OUT = "selection", "held_out"
+NOTE = (
+    "this was a race, so only each method's winner is used, on the seeds that selection never saw."
+)
+
+
+def with_races(results: pd.DataFrame, path: epath.Path, planned: object) -> pd.DataFrame:
+    """A folder's rows, with a race's in place of those of each grid that it left incomplete."""
+    races = folder.read_races(path)
+    if races.empty or not isinstance(planned, dict):
+        return results
+    done = results[list(schema.TRIAL)].drop_duplicates().value_counts(["setting", "method"])
+    raced = [
+        (setting, method)
+        for setting, method in races[["setting", "method"]].drop_duplicates().to_numpy()
+        if done.get((setting, method), 0) < planned.get(setting, {}).get(method, 0)
+    ]
+    if not raced:
+        return results
+    parts = results[~_among(results, raced)], races[_among(races, raced)]
+    return pd.concat([part for part in parts if len(part)], ignore_index=True)
+
+
+def pairs(table: pd.DataFrame) -> set[tuple[str, str]]:
+    """The (setting, method) pairs that were raced."""
+    if schema.RACE not in table:
+        return set()
+    raced = table.loc[table[schema.RACE].isin([SELECTION, HELD_OUT]), ["setting", "method"]]
+    return set(map(tuple, raced.drop_duplicates().to_numpy()))
+
+
+def _among(table: pd.DataFrame, pairs: list[tuple[str, str]]) -> pd.Series:
+    found = pd.MultiIndex.from_frame(table[["setting", "method"]]).isin(pairs)
+    return pd.Series(found, table.index)

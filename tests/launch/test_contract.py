@@ -1,0 +1,122 @@
+"""The contract check: every built-in method passes it, and each kind of breach is explained."""
+
+import itertools
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from equinox.internal import unvmap_max
+
+import core
+import launch
+from methods import METHODS
+
+
+@pytest.mark.parametrize("name", [*METHODS, "layer_norm+cbp+l2_init"])
+def test_built_in_methods_keep_the_contract(name):
+    space = METHODS[name].space() if name in METHODS else {"maturity": None}
+    launch.check_method(name, hp={key: 3 for key in ("period", "maturity") if key in space})
+
+
+def test_an_optax_optimiser_may_keep_a_key_in_its_state():
+    class Noisy(core.Method):
+        lr: float = core.searched(0.1, 0.01)
+
+        def optimizer(self):
+            return optax.noisy_sgd(self.lr, key=jax.random.key(0))
+
+    with jax.numpy_dtype_promotion("standard"):
+        launch.check_method(Noisy)
+
+
+class Branches(core.Method):
+    period: int = core.searched(2, 3)
+
+    def before_step(self, learner, step):
+        return learner if step.count % self.period else learner.replace(memory=None)
+
+
+class ForgetsToReturn(core.Method):
+    def after_step(self, learner, step, feedback):
+        learner.replace(memory=None)
+
+
+class ChangesType(core.Method):
+    def init(self, model):
+        return jnp.zeros((), jnp.int32)
+
+    def after_step(self, learner, step, feedback):
+        return learner.replace(memory=feedback.loss)
+
+
+class GrowsMemory(core.Method):
+    def after_step(self, learner, step, feedback):
+        return learner.replace(memory=feedback.gradients)
+
+
+class PenalisesPerUnit(core.Method):
+    def penalty(self, learner):
+        return jnp.square(learner.model.layers[0].bias)
+
+
+class DrawsOnTheHost(core.Method):
+    def before_step(self, learner, step):
+        noise = np.random.default_rng().normal()
+        return learner.replace(model=jax.tree.map(lambda w: w + float(noise), learner.model))
+
+
+class CallsBack(core.Method):
+    def before_step(self, learner, step):
+        shape = jax.ShapeDtypeStruct((), jnp.float32)
+        factor = jax.pure_callback(_drifting, shape, step.count)
+        return learner.replace(model=jax.tree.map(lambda w: w * factor, learner.model))
+
+
+def _drifting(_, calls=itertools.count()):  # noqa: B008
+    return np.float32(1 - 1e-3 * next(calls))
+
+
+class PeeksAtOthers(core.Method):
+    size: float = core.searched(core.LogUniform(0.01, 0.1))
+
+    def before_step(self, learner, step):
+        own = (self.size * 1e6).astype(jnp.int32)
+        others = unvmap_max(own) != -unvmap_max(-own)
+        shrunk = jax.tree.map(lambda w: jnp.where(others, w / 2, w), learner.model)
+        return learner.replace(model=shrunk)
+
+
+class Recompiles(core.Method):
+    size: float = core.searched(core.LogUniform(0.01, 0.1))
+    cached: float = eqx.field(static=True, init=False)
+
+    def __post_init__(self):
+        self.cached = 2 * self.size
+
+
+class Misspells(core.Method):
+    def penalty(self, learner):
+        return learner.modle
+
+
+@pytest.mark.parametrize(
+    ("method", "message"),
+    [
+        (Branches, r"Branches.before_step fails at .*test_contract.py, line \d+.*core.when"),
+        (ForgetsToReturn, "after_step must return a Learner"),
+        (ChangesType, r"gives memory as float32\[\], which must be int32\[\]"),
+        (GrowsMemory, "Create all state in init"),
+        (PenalisesPerUnit, r"penalty gives its result as float32\[8\], which must be float32\[\]"),
+        (DrawsOnTheHost, r"each time that it is traced.*step.key"),
+        (CallsBack, "after a resume"),
+        (PeeksAtOthers, "depends on the others in its pack"),
+        (Recompiles, "compiled again for each new value of size"),
+        (Misspells, "Misspells.penalty fails at .*AttributeError.*modle"),
+    ],
+)
+def test_a_breach_says_what_to_change(method, message):
+    with pytest.raises(launch.InputError, match=message):
+        launch.check_method(method)

@@ -1,0 +1,201 @@
+"""Users' own methods, models, shifts and measures, and combinations of methods."""
+
+import shutil
+from pathlib import Path
+
+import equinox as eqx
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+
+import core
+import launch
+import studies
+from launch import components, configs
+from launch.keys import parse
+from launch.presets.design import QUICK
+from tests.harness import synthetic_images
+
+EXAMPLES = Path(__file__).parents[2] / "docs/examples"
+TINY = {"streams": "permuted", "configs": 1, "seeds": 1, "tasks": 2, "steps": 4, "widths": [8]}
+TINY |= {"measures": "none", "evaluation": 32}
+
+
+@pytest.fixture
+def source(tmp_path):
+    return Path(shutil.copy(EXAMPLES / "my_method.py", tmp_path))
+
+
+def rewrite(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+def version(path):
+    return components.method(f"{path}:MyMethod").version
+
+
+def test_the_examples_go_through_every_study_beside_built_in_methods(tmp_path):
+    data = synthetic_images(train=400)
+    names = np.array(["ant", "bee", "cat"])
+    arrays = {"x_train": data.train_inputs, "y_train": names[data.train_targets]}
+    np.savez(
+        tmp_path / "own.npz", **arrays, x_test=data.test_inputs, y_test=names[data.test_targets]
+    )
+    line = [
+        f"methods=[full_reset,{EXAMPLES}/my_method.py:MyMethod,{EXAMPLES}/my_optimizer.py:Momentum]",
+        f"model={EXAMPLES}/my_model.py:Bottleneck",
+        f"streams=[{EXAMPLES}/my_shift.py:GrowingNoisy]",
+        f"measures=[diagnostics,{EXAMPLES}/my_measure.py:Sparsity]",
+        f"dataset={tmp_path}/own.npz",
+    ]
+    counts = {"configs": 3, "tasks": 3, "steps": 30, "hp.optimizer": "sgd"}
+    table = launch.run(**parse(line), **counts, out=tmp_path / "out")
+    assert set(table["setting"]) == {"growing_noisy-own-bottleneck"}
+    assert table.groupby("method").size().to_dict() == dict.fromkeys(
+        ["full_reset", "my_method", "momentum"], 3 * 4 * 3
+    )
+    assert (table.groupby("method")["test_accuracy"].max() > 0.9).all()
+    assert table["sparsity"].between(0.01, 0.99).all()
+    reports = studies.run("all", table, draws=20)
+    assert {"comparison", "seeds", "diagnostics"} <= set(studies.NAMES) - set(reports.skipped)
+
+
+def test_an_edited_method_does_not_reuse_its_trials(source, tmp_path):
+    keys = TINY | {"methods": [f"{source}:MyMethod"], "out": tmp_path / "out"}
+    launch.run(**keys)
+    rewrite(source, "start - now", "now - start")
+    with pytest.raises(launch.InputError, match=r"my_method.*another name"):
+        launch.run(**keys)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "counts"),
+    [
+        ("# Carried and saved", "# Kept", False),
+        ("moves the parameters", "moves everything", False),
+        ("10, 30, 100", "10, 20", False),
+        ("import jax\n", "import jax\n\nUNUSED = 1\n", False),
+        ("SCALE = 1", "SCALE = 2", True),
+        ("return SCALE * x", "return x * x", True),
+        ("step.every(self.period)", "step.every(2 * self.period)", True),
+    ],
+)
+def test_only_edits_that_can_change_a_trial_count(source, old, new, counts):
+    rewrite(
+        source,
+        "(start - now)",
+        "helper(start - now)\n\n\nSCALE = 1\n\n\ndef helper(x):\n    return SCALE * x",
+    )
+    before = version(source)
+    rewrite(source, old, new)
+    assert (version(source) != before) == counts
+
+
+def test_a_class_is_known_by_its_code_wherever_it_lies(source, monkeypatch):
+    monkeypatch.syspath_prepend(source.parent)
+    imported = components.method("my_method:MyMethod")
+    assert imported.version == version(source) == version(EXAMPLES / "my_method.py")
+    assert components.method(imported.cls) == imported
+
+
+def test_a_class_from_a_notebook_is_known_by_what_it_closes_over():
+    def make(strength):
+        class Decay(core.Method):
+            def penalty(self, learner):
+                return strength * core.squared_norm(learner.model)
+
+        return components.method(Decay)
+
+    assert make(0.1).version == make(0.1).version != make(0.2).version
+
+
+@pytest.mark.parametrize(
+    ("address", "text", "message"),
+    [
+        ("missing.py:A", "", "Cannot read missing.py"),
+        ("own.py", "", "own.py:Name"),
+        ("own.py:Mine", "import core\nclass Mind(core.Method): ...", "Did you mean 'Mind'"),
+        ("own.py:Mine", "class Mine: ...", "subclass of core.Method"),
+        ("own.py:Mine", "x = 1\ny = 1 / 0", "own.py, line 2: ZeroDivisionError"),
+        ("own.py:Mine", "def broken(:", "SyntaxError"),
+        ("own.py:Online", "import core\nclass Online(core.Method): ...", "built-in"),
+        ("no.such.module:Mine", "", "no module 'no.such.module'"),
+        ("redo+cbp", "", "each resets hidden units"),
+        ("crelu+fourier", "", "each sets the model's activation"),
+        ("upgd+adamw", "", "each brings its own optimiser"),
+        ("online+cbp", "", "online adds nothing"),
+        ("cbp+cbp", "", "the same method"),
+        ("l2_init+full_reset", "", "full_reset discards"),
+        ("layer_norm+l2init", "", "Did you mean 'l2_init'"),
+    ],
+)
+def test_methods_that_cannot_be_used_say_why(address, text, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("own.py").write_text(text)
+    with pytest.raises(launch.InputError, match=message):
+        launch.run(**TINY, methods=[address])
+    assert not Path("runs").exists()
+
+
+def test_a_combination_searches_the_joint_space():
+    def draw(name, hp):
+        setting = QUICK[0].replace(configs=10_000)
+        drawn = configs.draw(
+            "s", setting, components.method(name), hp | {"optimizer": "sgd", "lr": 1}
+        )
+        return pd.DataFrame(config.values for config in drawn)
+
+    assert len(draw("layer_norm+l2_init", {})) == 4  # Its strengths; l2 stays fixed at 0.
+    joint = draw("redo+hare_tortoise", {"l2": 0, "threshold": 0.1, "momentum": 0.5})
+    assert len(joint) == 16
+    assert set(joint["redo.period"]) == set(joint["hare_tortoise.period"]) == {10, 25, 50, 100}
+    pinned = draw("redo+hare_tortoise", {"period": 7, "redo.period": 9})
+    assert (set(pinned["redo.period"]), set(pinned["hare_tortoise.period"])) == ({9}, {7})
+
+
+class Opaque(core.Model):
+    """Wraps a stock network, and lets no method inside."""
+
+    network: eqx.nn.MLP
+
+    def __init__(self, design, *, key):
+        self.network = eqx.nn.MLP(np.prod(design.input_shape).item(), design.outputs, 8, 1, key=key)
+
+    def __call__(self, inputs, *, training):
+        return core.Forward(jax.vmap(self.network)(inputs.reshape(len(inputs), -1)), (), self)
+
+    def hidden(self):
+        return ()
+
+
+def test_a_stock_equinox_network_trains(tmp_path):
+    keys = TINY | {"steps": 100, "measures": "diagnostics", "hp": {"lr": 0.1}}
+    table = launch.run(**keys, model=Opaque, methods="online", out=tmp_path)
+    assert table["online_accuracy"].min() > 0.4
+    assert table["weight_norm"].notna().all()
+
+
+@pytest.mark.parametrize("method", ["crelu", "layer_norm", "cbp", "redo"])
+def test_a_method_that_would_do_nothing_to_a_model_is_refused(method, tmp_path):
+    with pytest.raises(launch.InputError, match="cannot run on Opaque"):
+        launch.run(**TINY, model=Opaque, methods=method, out=tmp_path)
+
+
+def test_eager_mode_shows_values_and_gives_the_compiled_result(tmp_path):
+    counts = []
+
+    class Watched(core.Method):
+        def before_step(self, learner, step):
+            if not isinstance(step.count, jax.core.Tracer):
+                counts.append(int(step.count))
+            return learner
+
+    keys = TINY | {"methods": [Watched], "out": tmp_path / "out", "hp": {"lr": 0.1, "l2": 0}}
+    eager = launch.run(**keys, eager=True)
+    assert counts == list(range(8))
+    assert not (tmp_path / "out").exists()
+    compiled = launch.run(**keys | {"methods": ["online"]})
+    columns = ["online_loss", "test_loss", "train_accuracy"]
+    np.testing.assert_allclose(eager[columns], compiled[columns], rtol=1e-5)

@@ -1,0 +1,58 @@
+"""The diagnostics study, on synthetic tables with planted answers."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import studies
+
+TASKS = np.arange(8)
+DIFFICULTY = 0.02 * TASKS  # The tasks get easier, which hides a loss from plain accuracy.
+CURVES = {
+    "full_reset": (0.6 + DIFFICULTY, 0 * TASKS),
+    "online": (0.6 + DIFFICULTY - 0.01 * TASKS, 0.05 * TASKS),
+    "keeper": (0.62 + DIFFICULTY, 0 * TASKS),
+}
+
+
+def table(seeds=6):
+    generator = np.random.default_rng(0)
+    return pd.concat(
+        pd.DataFrame(
+            {
+                "method": method,
+                "config": config,
+                "seed": seed,
+                "task": TASKS,
+                "test_accuracy": accuracy - handicap + generator.normal(0, 0.002, 8),
+                "dormant_share": dormant + 2 * handicap + generator.normal(0, 0.002, 8),
+                "my_own": 1.0,
+            }
+        )
+        for method, (accuracy, dormant) in CURVES.items()
+        for config, handicap in (("good", 0), ("bad", 0.2))
+        for seed in range(seeds)
+    )
+
+
+def test_a_loss_is_found_against_full_reset_where_accuracy_rises():
+    report = studies.diagnostics.run(table())
+    changes = report.tables["changes"].set_index("method")
+    assert changes.loc[["online", "keeper"], "verdict"].tolist() == ["falls", "cannot tell"]
+    assert changes.loc["online", "fall"] == pytest.approx(0.06, abs=0.004)
+    assert "dormant units grows most under online (+0.30)" in report.answer
+    curves = report.tables["curves"].query("method == 'online'")
+    np.testing.assert_allclose(curves["dormant_share"], 0.05 * TASKS, atol=0.004)
+    assert list(report.figures) == ["accuracy", "units", "own_1"]
+    assert all(figure.axes[0].lines for figure in report.figures.values())
+
+
+def test_without_the_control_it_says_what_to_add():
+    report = studies.diagnostics.run(table().query("method != 'full_reset'"))
+    assert "rises for" in report.answer
+    assert "Add the method full_reset" in report.answer
+
+
+def test_trials_without_diagnostics_say_how_to_record_them():
+    with pytest.raises(studies.InputError, match=r"measures=\[diagnostics\]"):
+        studies.diagnostics.run(table().drop(columns=["dormant_share", "my_own"]))
