@@ -12,16 +12,11 @@ from jaxtyping import ArrayLike, Float, PyTree
 
 from core.errors import InputError
 from core.hyperparameters import Space, Value
-from core.method import STARTS_OVER, Feedback, Learner, Method, Step
+from core.method import HOOKS, STARTS_OVER, Feedback, Learner, Method, Step
 from core.model import Design, Model
 
 Kinds = tuple[tuple[str, type[Method]], ...]
 
-_HOOKS = [
-    name
-    for name, member in vars(Method).items()
-    if callable(member) and not name.startswith("_") and not isinstance(member, classmethod)
-]
 _SOLE_HOOKS = {"optimizer": "brings its own optimiser", "evaluated": "chooses the model to score"}
 
 
@@ -43,6 +38,8 @@ class Combination(Method):
                 changes = getattr(alone, field) != getattr(design, field)
                 if changes and shapers.setdefault(field, name) != name:
                     raise _senseless(shapers[field], name, f"each sets the model's {field}")
+        for part in self.parts:
+            part.shape(shaped)  # An earlier part may refuse what a later one has made.
         return shaped
 
     def prepare(self, model: Model) -> Model:
@@ -134,7 +131,7 @@ def combine(kinds: Kinds) -> type[Method]:
 def _conflict(name: str, kind: type[Method], other: type[Method]) -> str | None:
     if kind is other:
         return "they are the same method"
-    if not any(map(kind.defines, _HOOKS)):
+    if not any(map(kind.defines, HOOKS)):
         return f"{name} adds nothing"
     if STARTS_OVER in kind.roles and (other.defines("init") or other.defines("prepare")):
         return f"{name} discards the network that the other has prepared or remembers"

@@ -19,10 +19,12 @@ from core.diagnostics import Inspection, TaskMeasure
 from core.errors import InputError
 from core.method import RESETS_UNITS, Feedback, Learner, Method
 from core.model import Design, Model, parameters
+from core.norms import BatchNorm, LayerNorm
 from core.objectives import Regression
 from core.pack import stack
 from core.rule import Rule
 from core.trial import Problem
+from core.units import Part, map_units
 
 _TRACED = (
     jax.errors.ConcretizationTypeError,
@@ -33,6 +35,10 @@ _TRACED = (
 _TRACED_ADVICE = (
     "Hyperparameters, the step count and all state are traced arrays here. Use jnp.where or "
     "core.when for `if`, jnp for NumPy and math, and masks for boolean indexing."
+)
+_SCHEDULE_ADVICE = (
+    "Some of Optax's schedules take no traced argument. Make one with a peak of 1, and pass "
+    "`lambda count: self.lr * schedule(count)`."
 )
 
 
@@ -80,6 +86,37 @@ def check_by_tracing(problem: Problem, rule: Rule, batch_size: int) -> None:
         )
 
 
+def check_units(design: Design) -> None:
+    """Checks that a unit whose declared outgoing weights are zero no longer reaches the outputs."""
+
+    def cut(leaf: jax.Array, first: jax.Array, part: Part, _: int) -> jax.Array:
+        return jnp.where(first, 0, leaf) if part == "outgoing" else leaf
+
+    def disturb(leaf: jax.Array, first: jax.Array, part: Part, _: int) -> jax.Array:
+        return jnp.where(first, 1 - 3 * leaf, leaf) if part in ("incoming", "bias") else leaf
+
+    def outputs() -> list[jax.Array]:
+        model = trial.initial_model(design, jnp.int32(0))
+        # Behind a layer norm, every unit reaches the outputs through its neighbours.
+        firsts = [
+            (jnp.arange(units.size) == 0) & (LayerNorm not in map(type, units.norms))
+            for units in model.hidden()
+        ]
+        model = map_units(cut, model, firsts)
+        inputs = np.random.default_rng(0).normal(size=(4, *design.input_shape))
+        pair = model, map_units(disturb, model, firsts)
+        return [each(jnp.asarray(inputs), training=True).outputs for each in pair]
+
+    with blame(design.model.__name__):
+        before, after = jax.jit(outputs)()
+    if not np.allclose(before, after, rtol=1e-3, atol=1e-4):
+        raise ContractError(
+            f"A unit of {design.model.__name__} reaches the outputs by other weights than hidden() "
+            "declares. List every consumer, leave out units on a skip path, and flatten images "
+            "channel by channel: h.transpose(0, 3, 1, 2).reshape(len(h), -1)."
+        )
+
+
 @contextlib.contextmanager
 def blame(what: str) -> Iterator[None]:
     """Turns an error in users' code into one that says where it arose."""
@@ -90,6 +127,9 @@ def blame(what: str) -> Iterator[None]:
     except Exception as error:
         reason = next(iter(str(error).strip().splitlines()), "")
         advice = _TRACED_ADVICE if isinstance(error, _TRACED) else "Mend that line."
+        frames = traceback.extract_tb(error.__traceback__)
+        if isinstance(error, _TRACED) and any("schedules" in frame.filename for frame in frames):
+            advice = _SCHEDULE_ADVICE
         message = f"{what} fails{_place(error)}: {type(error).__name__}: {reason.rstrip('.')}."
         raise ContractError(f"{message} {advice}") from error
 
@@ -121,10 +161,11 @@ def _walk(problem: Problem, batch_size: int, rule: Rule, seed: jax.Array) -> Any
     feedback = Feedback(model, jnp.zeros(()), forward.activations, parameters(model))
     inspection = Inspection(model, model, inputs, targets, forward, feedback.gradients)
     for measure in problem.measures:
-        given = [inspection] if isinstance(measure, TaskMeasure) else [learner, step, feedback]
+        given: list[Any] = (
+            [inspection] if isinstance(measure, TaskMeasure) else [learner, step, feedback]
+        )
         with blame(type(measure).__name__):
-            call: Callable[..., Any] = measure
-            found = {key: jnp.asarray(value, float) for key, value in call(*given).items()}
+            found = {key: jnp.asarray(value, float) for key, value in measure(*given).items()}
         _require_like(type(measure).__name__, found, dict.fromkeys(measure.names, jnp.zeros(())))
     return [
         hook("between_tasks", learner, method.between_tasks, learner, step),
@@ -143,6 +184,12 @@ def _check_forward(model: Model, forward: Any, shape: tuple[int, int]) -> None:
     if getattr(getattr(forward, "outputs", None), "shape", None) != shape:
         raise ContractError(f"{name} must return a core.Forward with outputs of shape {shape}.")
     _require_like(f"{name}'s Forward.model", forward.model, model)
+    for norm in (norm for units in model.hidden() for norm in units.norms):
+        if not isinstance(norm, BatchNorm | LayerNorm | None):
+            raise ContractError(
+                f"{name}.hidden lists a {type(norm).__module__}.{type(norm).__name__}, which "
+                "cannot be reset. Use core.LayerNorm or core.BatchNorm."
+            )
     channels = [units.size * units.copies for units in model.hidden()]
     if channels != [h.shape[-1] for h in forward.activations]:
         raise ContractError(

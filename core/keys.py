@@ -9,6 +9,7 @@ from typing import Any
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray, PyTree, UInt32
 
@@ -37,7 +38,7 @@ def seal_keys(tree: PyTree) -> PyTree:
     """The tree with its keys as plain integers, which NumPy and a checkpoint can hold."""
 
     def seal(leaf: Any) -> Any:
-        if not jax.dtypes.issubdtype(getattr(leaf, "dtype", int), jax.dtypes.prng_key):
+        if not jnp.issubdtype(getattr(leaf, "dtype", int), jax.dtypes.prng_key):
             return leaf
         return _SealedKey(jax.random.key_data(leaf), jax.random.key_impl(leaf))
 

@@ -41,7 +41,7 @@ class Conv(eqx.Module):
         return y if self.bias is None else y + self.bias[None, None, None]
 
     def _convolve(self, x: Images) -> Images:
-        strides, padding = (self.stride,) * 2, ((self.padding,) * 2,) * 2
+        strides, padding = (self.stride,) * 2, [(self.padding, self.padding)] * 2
         layout = ("NHWC", "OIHW", "NHWC")
         return lax.conv_general_dilated(x, self.weight, strides, padding, dimension_numbers=layout)
 

@@ -1,6 +1,7 @@
 """The interface of a method: hooks on a loop that it does not own."""
 
 import dataclasses
+import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
@@ -189,6 +190,11 @@ class Method(eqx.Module):
     def defines(cls, hook: str) -> bool:
         """Whether the method overrides a hook."""
         return any(hook in vars(base) for base in cls.__mro__[: cls.__mro__.index(Method)])
+
+
+HOOKS = tuple(
+    name for name, member in vars(Method).items() if inspect.isfunction(member) and name[0] != "_"
+)
 
 
 def when(due: Bool[Array, ""], action: Callable[[State], State], state: State) -> State:

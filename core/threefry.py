@@ -11,7 +11,7 @@ import jax.extend.random
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, UInt, UInt32
+from jaxtyping import Array, ArrayLike, UInt, UInt32
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _PARITY = np.uint32(0x1BD11BDA)
@@ -47,7 +47,7 @@ def _split(key: Key, shape: tuple[int, ...]) -> UInt32[Array, "*shape 2"]:
     return jnp.stack(_hash(key, _counters(shape)), axis=-1)
 
 
-def _fold_in(key: Key, data: Array) -> Key:
+def _fold_in(key: Key, data: ArrayLike) -> Key:
     return jnp.stack(_hash(key, jnp.asarray(data, jnp.uint32)))
 
 

@@ -39,13 +39,13 @@ class Hardware:
 def configure(cache: bool = True) -> Hardware:
     """Sets JAX up for a sweep, wherever the user has not. Call it before anything computes."""
     flags = os.environ.get("XLA_FLAGS", "")
-    if jax.config.jax_num_cpu_devices < 0 and "host_platform_device_count" not in flags:
+    if jax.config.values["jax_num_cpu_devices"] < 0 and "host_platform_device_count" not in flags:
         # One device per core is nearly twice as fast on small models as threads inside one.
         with contextlib.suppress(RuntimeError):  # Too late: JAX has computed something already.
             jax.config.update("jax_num_cpu_devices", _cores())
     if not cache:
         jax.config.update("jax_enable_compilation_cache", False)
-    elif jax.config.jax_compilation_cache_dir is None:
+    elif jax.config.values["jax_compilation_cache_dir"] is None:
         _cache_compilations()
     devices = tuple(jax.devices())
     if devices[0].platform == "cpu":

@@ -8,6 +8,7 @@ from core import Method, Model, StepMeasure, TaskMeasure
 from core.combination import combine
 from core.diagnostics import Diagnostics
 from core.errors import InputError, unknown
+from core.method import HOOKS
 from core.models import MODELS
 from launch import plugins
 from launch.fingerprint import fingerprint
@@ -41,7 +42,13 @@ def method(given: object) -> Component[Method]:
         return Component("+".join(names), cls, "+".join(map(str, versions)))
     # UPGD's many variants would crowd out the other names in the message about a misspelt one.
     named = VARIANTS if str(given).startswith("upgd_") else METHODS
-    return _find("method", given, named if isinstance(given, str) else METHODS | VARIANTS, Method)
+    found = _find("method", given, named if isinstance(given, str) else METHODS | VARIANTS, Method)
+    if found.name != "online" and not any(map(found.cls.defines, HOOKS)):
+        raise InputError(
+            f"{found.cls.__name__} overrides no hook, so it would be Online under another name. "
+            f"Define at least one of: {', '.join(HOOKS)}."
+        )
+    return found
 
 
 def methods(given: Iterable[object]) -> list[Component[Method]]:

@@ -15,6 +15,7 @@ from core.keys import host_generator
 from core.optimizers import OPTIMIZERS
 from launch.components import Component
 from launch.setting import Setting
+from methods import METHODS
 
 _OPTIMIZER = Hyperparameter(tuple(OPTIMIZERS), str, choices=tuple(OPTIMIZERS))
 _REPEATS_BEFORE_GIVING_UP = 10_000
@@ -73,8 +74,9 @@ def _spaces(
         # In a combination, a name that several parts have comes with its part: `redo.period`.
         keys = [name.rpartition(".")[2], name]
         keys += [f"{owner}.{name}" for owner in _owners(method, optimizer)]
-        for source in (method.cls.fixed, preset, hp):
-            for key in (key for key in keys if key in source):
+        inherited = [f"{base}.{name}" for base in _bases(method, name)]
+        for source in (preset, method.cls.fixed, hp):
+            for key in (key for key in (*inherited, *keys) if key in source):
                 declaration = declaration.replace(key, source[key])
         return declaration
 
@@ -83,6 +85,14 @@ def _spaces(
 
     if method.cls.defines("optimizer"):
         return {"": settled(method.cls.space(), "")}
+    shared = {"optimizer": None} | declared(OPTIMIZERS["adam"])
+    for name in method.cls.fixed.keys() - shared.keys():
+        raise unknown(f"name in {method.cls.__name__}.fixed", name, shared)
+    for name in method.cls.space().keys() & shared.keys():
+        raise InputError(
+            f"{method.cls.__name__}.{name} has the name of a hyperparameter of the shared "
+            "optimisers. Rename the field."
+        )
     searched: Any = settle("optimizer", _OPTIMIZER, "").values
     return {
         name: {
@@ -92,6 +102,18 @@ def _spaces(
         for name, optimizer in OPTIMIZERS.items()
         if name in searched
     }
+
+
+def _bases(method: Component[Method], name: str) -> list[str]:
+    """The built-in methods from which a user's subclass has this hyperparameter unchanged."""
+    own = method.cls.space().get(name)
+    if own is None or method.cls.__module__.startswith("methods."):
+        return []
+    return [
+        base
+        for base, cls in METHODS.items()
+        if issubclass(method.cls, cls) and cls.space().get(name) == own
+    ]
 
 
 def _owners(method: Component[Method], optimizer: str) -> list[str]:

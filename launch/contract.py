@@ -6,11 +6,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from core import Design
+from core import MLP, RESETS_UNITS, Design
 from core.checkpoint import Snapshot
 from core.combination import Combination
-from core.contract import ContractError, blame, check_by_tracing, shaped
+from core.contract import ContractError, blame, check_by_tracing, check_units, shaped
 from core.hyperparameters import Space, Value
+from core.models import MODELS
 from core.objectives import Classification
 from core.pack import Pack, outline
 from core.rule import Rule
@@ -46,13 +47,20 @@ def check_method(method: Any, *, model: Any = "mlp", hp: dict[str, Any] | None =
     _check_compiles_once(rules, [config.values for config in drawn], found.cls.space())
 
     data = datasets.load("sample")
-    examples = inputs.prepare(data, pool=4)
+    examples = inputs.prepare(data, pool=4 if network is MLP else 1)
     stream = Stream(data, examples.shape, Permuted(), 2, _TASK, _BATCH, evaluation=0)
-    design = Design(network, examples.shape, 10, (8,) * min(len(network.default_widths), 2))
+    widths = (8, 8) if network is MLP else (8,) * len(network.default_widths)
+    design = Design(network, examples.shape, 10, widths)
+    if RESETS_UNITS in found.cls.roles and network not in MODELS.values():
+        check_units(design)
     kinds = {jax.tree.structure(rule): rule for rule in rules}
-    for rule in kinds.values():
-        problem = Problem(shaped(rule.method, design), Classification(), task_steps=_TASK)
-        check_by_tracing(problem, rule, _BATCH)
+    problems = [
+        Problem(shaped(rule.method, design), Classification(), task_steps=_TASK)
+        for rule in kinds.values()
+    ]
+    for each, rule in zip(problems, kinds.values(), strict=True):
+        check_by_tracing(each, rule, _BATCH)
+    problem = problems[-1]
 
     def train(rules: Sequence[Rule], start: int = 0, state: TrialState | None = None) -> list[Any]:
         pack, states = Pack(problem, rules, _SEEDS, examples, jax.local_devices()[:1], state), []
@@ -88,6 +96,9 @@ def check_own(jobs: Sequence[Job]) -> None:
         classes = [problem.design.model, *map(type, (*parts, *problem.measures))]
         if any(cls.__module__.partition(".")[0] not in ("core", "methods") for cls in classes):
             check_by_tracing(problem, job.rules[0], job.experiment.setting.batch_size)
+    for design in {job.problem.design for job in jobs if RESETS_UNITS in job.method.cls.roles}:
+        if design.model not in MODELS.values():
+            check_units(design)
 
 
 def _check_compiles_once(

@@ -46,6 +46,8 @@ def dry_run(
     trials = sum(len(job.trials) for job in jobs)
     say("Dry run: nothing is stored.")
     say(f"  trials    {sum(len(job.trials) for _, job in left):,} to train, of {trials:,}")
+    if share < 1:
+        say(f"            in the full grid, of which the time below is the race's {share:.0%}")
     costs = _costs(left, hardware, PROBING_SECONDS)
     if left:
         costs["seconds"] *= share

@@ -4,23 +4,31 @@ It covers the class's code, and whatever of the user's own that code names, howe
 Comments, docstrings, layout, search spaces and the rest of the file do not count.
 """
 
+import argparse
 import ast
+import contextlib
 import dataclasses
+import dis
 import functools
 import hashlib
+import importlib
 import inspect
+import linecache
+import os
 import sys
 import textwrap
 from collections.abc import Iterator, Mapping
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
+import jax.core
 import numpy as np
 
+from core.errors import InputError
 from core.keys import seal_keys
 
 _OURS = ("core", "methods", "streams", "launch", "studies")
-_GENERATED = ("_abc_impl", "default_widths")
+_NOT_BEHAVIOUR = ("_abc_impl", "default_widths", "fixed")
 
 
 def fingerprint(cls: type) -> str:
@@ -31,26 +39,36 @@ def fingerprint(cls: type) -> str:
 
 class _Reader:
     def __init__(self, cls: type) -> None:
-        self._package = cls.__module__.partition(".")[0]
-        self._seen: dict[int, Any] = {}
+        self._name, self._package = cls.__name__, cls.__module__.partition(".")[0]
+        self._seen: dict[int, tuple[int, Any]] = {}  # Holding each value keeps its id unique.
 
     def read(self, value: Any) -> Iterator[str]:
-        if isinstance(value, bool | int | float | str | bytes | None):
+        if isinstance(value, bool | int | float | complex | str | bytes | os.PathLike | None):
             yield repr(value)
         elif isinstance(value, Mapping):
             yield from self.read(list(value.items()))
         elif isinstance(value, list | tuple):
+            yield f"{len(value)} items"
             for item in value:
                 yield from self.read(item)
         elif isinstance(value, set | frozenset):
             yield from sorted("".join(self.read(item)) for item in value)
-        elif id(value) not in self._seen:
-            self._seen[id(value)] = value
+        elif id(value) in self._seen:
+            yield f"as {self._seen[id(value)][0]}"
+        else:
+            self._seen[id(value)] = len(self._seen), value
             yield from self._object(value)
 
     def _object(self, value: Any) -> Iterator[str]:
+        if isinstance(value, jax.core.Tracer):
+            raise InputError(
+                f"{self._name} has stored a traced value in a global, where it holds no number. "
+                "Empty that global, and keep the value in learner.memory or record it by a measure."
+            )
         if isinstance(value, type):
             yield from self._class(value)
+        elif isinstance(value, FunctionType):
+            yield from self._function(value)
         elif isinstance(value, functools.partial):
             yield from self.read((value.func, value.args, value.keywords))
         elif isinstance(value, property):
@@ -58,12 +76,16 @@ class _Reader:
         elif isinstance(value, ModuleType):
             yield value.__name__
         elif hasattr(value, "__wrapped__"):
-            yield from self.read(value.__wrapped__)
-        elif isinstance(value, FunctionType):
-            yield from self._function(value) if self._own(value.__module__) else [value.__name__]
+            rules = [getattr(value, name, None) for name in ("fwd", "bwd", "jvp")]
+            yield from self.read((value.__wrapped__, rules))
         elif hasattr(value, "__array__") and not callable(value):
-            yield from self.read(np.asarray(_words(value)).tobytes())
-        elif dataclasses.is_dataclass(value) or self._own(type(value).__module__):
+            array = np.asarray(getattr(seal_keys(value), "words", value))
+            yield from self.read((array.shape, array.tobytes()))
+        elif (
+            dataclasses.is_dataclass(value)
+            or isinstance(value, SimpleNamespace | argparse.Namespace)
+            or self._own(type(value).__module__)
+        ):
             yield from self.read((type(value), getattr(value, "__dict__", None)))
         else:
             yield getattr(value, "__name__", type(value).__name__)
@@ -74,30 +96,42 @@ class _Reader:
             return
         yield from self.read(cls.__bases__)
         for field in dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ():
-            yield from self.read((field.name, field.default))
+            yield from self.read((field.name, field.default, field.default_factory))
         for name, member in sorted(vars(cls).items()):
-            special = name.startswith("__") and name not in (
-                "__call__",
-                "__init__",
-                "__post_init__",
-            )
-            if not special and name not in _GENERATED:
+            # What Python and dataclasses add changes with their versions.
+            code = getattr(inspect.unwrap(member), "__code__", None) if callable(member) else None
+            written = code is not None and f"{cls.__name__}.{name}" in code.co_qualname
+            if name not in _NOT_BEHAVIOUR and (written or not name.startswith("__")):
                 yield from self.read((name, member))
 
     def _function(self, function: FunctionType) -> Iterator[str]:
-        code = function.__code__
-        if function.__name__ == "__init__" and code.co_qualname.startswith("__create_fn__"):
-            return  # A dataclass wrote it, in a way that changes with Python's version.
-        yield _source(function)
-        cells = [cell.cell_contents for cell in function.__closure__ or ()]
-        yield from self.read((function.__defaults__, function.__kwdefaults__, cells))
-        names, scopes = sorted(_names(code)), [function.__globals__]
-        for scope in scopes:
-            for value in (scope[name] for name in names if name in scope):
-                yield from self.read(value)
-                inner = isinstance(value, ModuleType) and self._own(value.__name__)
-                if inner and not any(vars(value) is known for known in scopes):
-                    scopes.append(vars(value))
+        code, own = function.__code__, self._own(function.__globals__.get("__name__"))
+        yield _source(code) if own else function.__name__
+        # What a library has made for the user, such as an optimiser, closes over its arguments.
+        if own or "<locals>" in code.co_qualname:
+            cells = []
+            for cell in function.__closure__ or ():
+                with contextlib.suppress(ValueError):  # A cell that was never filled.
+                    cells.append(cell.cell_contents)
+            yield from self.read((function.__defaults__, function.__kwdefaults__, cells))
+        if own:
+            yield from self.read(self._named(function))
+
+    def _named(self, function: FunctionType) -> list[Any]:
+        """The globals that a function reads, and what it takes from the user's own modules."""
+        steps = [step for code in _nested(function.__code__) for step in dis.get_instructions(code)]
+        scope = function.__globals__
+        names = sorted({step.argval for step in steps if step.opname == "LOAD_GLOBAL"})
+        found = [scope[name] for name in names if name in scope]
+        for name in sorted({step.argval for step in steps if step.opname == "IMPORT_NAME"}):
+            with contextlib.suppress(ImportError, ValueError):
+                found.append(importlib.import_module(name))
+        attributes = sorted({name for code in _nested(function.__code__) for name in code.co_names})
+        for value in found:
+            if isinstance(value, ModuleType) and self._own(value.__name__):
+                members = (vars(value)[name] for name in attributes if name in vars(value))
+                found += [it for it in members if not any(it is known for known in found)]
+        return found
 
     def _own(self, module: str | None) -> bool:
         package = (module or "").partition(".")[0]
@@ -108,27 +142,37 @@ class _Reader:
         return bool(package) and not library
 
 
-def _words(array: Any) -> Any:
-    return getattr(seal_keys(array), "words", array)
+def _source(code: CodeType) -> str:
+    """The text of the code that runs, which is the same on every Python; else its bytecode.
+
+    A file that was edited after its import no longer holds that text.
+    """
+    with contextlib.suppress(OSError, SyntaxError):
+        tree = ast.parse(textwrap.dedent(inspect.getsource(code)))
+        if _bytecode(code) in _compiled("".join(linecache.getlines(code.co_filename))):
+            for node in ast.walk(tree):
+                if isinstance(node, ast.FunctionDef) and ast.get_docstring(node) is not None:
+                    del node.body[0]
+            return ast.unparse(tree)
+    return _bytecode(code)
 
 
-def _source(function: FunctionType) -> str:
-    try:
-        tree = ast.parse(textwrap.dedent(inspect.getsource(function)))
-    except (OSError, SyntaxError):  # Typed at a prompt, or a lambda in the middle of a statement.
-        return _bytecode(function.__code__)
-    for node in ast.walk(tree):
-        if isinstance(node, ast.FunctionDef) and ast.get_docstring(node) is not None:
-            del node.body[0]
-    return ast.unparse(tree)
+@functools.lru_cache(maxsize=16)
+def _compiled(text: str) -> set[str]:
+    return set(map(_bytecode, _nested(compile(text, "", "exec"))))
 
 
 def _bytecode(code: CodeType) -> str:
-    constants = [_bytecode(it) if isinstance(it, CodeType) else it for it in code.co_consts]
-    return repr((code.co_code, code.co_names, constants))
+    def shown(constant: Any) -> Any:
+        if isinstance(constant, frozenset):  # Its order changes from process to process.
+            return sorted(map(repr, constant))
+        return _bytecode(constant) if isinstance(constant, CodeType) else constant
+
+    return repr((code.co_qualname, code.co_code, code.co_names, list(map(shown, code.co_consts))))
 
 
-def _names(code: CodeType) -> set[str]:
-    return set(code.co_names).union(
-        *(_names(it) for it in code.co_consts if isinstance(it, CodeType))
-    )
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested(constant)

@@ -135,7 +135,8 @@ class Sweep:
 def _train(sweep: Sweep, hardware: Hardware, assist: bool) -> pd.DataFrame:
     keys, out, pod = sweep.keys, sweep.out, hosts.current()
     if keys.eager:
-        return eager.run(sweep.structures)
+        with backend.precision(keys.precision):
+            return eager.run(sweep.structures)
     jobs = sweep.jobs(hardware, assist)
     identities = [dict(entry.identity) for entry in sweep.experiments]
     plans = pod.gather([[job.name for job in jobs], identities, keys.keep_models, keys.dry_run])

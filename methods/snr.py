@@ -1,5 +1,6 @@
 """Self-Normalized Resets (Farias and Jozefiak)."""
 
+import math
 from typing import ClassVar
 
 import equinox as eqx
@@ -7,7 +8,19 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from core import RESETS_UNITS, Feedback, Learner, Method, Model, Step, reset_units, searched, when
+from core import (
+    RESETS_UNITS,
+    Design,
+    Feedback,
+    InputError,
+    Learner,
+    Method,
+    Model,
+    Step,
+    reset_units,
+    searched,
+    when,
+)
 
 FIRST_THRESHOLD = 10
 LEAST_EXAMPLES = 100
@@ -20,7 +33,7 @@ class Watch(eqx.Module):
 
     Attributes:
         silence: How long each unit has not fired.
-        threshold: The silence at which it is reset, unless a task is shorter.
+        threshold: The silence at which it is reset, before its bounds are applied.
         records: How many of its silences have ended at each of `LENGTHS`.
     """
 
@@ -49,6 +62,14 @@ class SNR(Method):
     quantile: Float[Array, ""] = searched(0.9, 0.99, 0.999, at_least=0, at_most=1)
     update_every: Int[Array, ""] = searched(1, 4, 16, at_least=1)
 
+    def shape(self, design: Design) -> Design:
+        if design.activation.copies > 1:
+            raise InputError(
+                "snr cannot be combined with crelu or fourier, under which no unit falls silent. "
+                "Leave one of them out."
+            )
+        return design
+
     def init(self, model: Model) -> tuple[Watch, ...]:
         return tuple(
             Watch(zeros, zeros + FIRST_THRESHOLD, jnp.zeros((len(zeros), len(LENGTHS)), jnp.int32))
@@ -62,7 +83,7 @@ class SNR(Method):
         return learner.replace(memory=watches)
 
     def before_step(self, learner: Learner, step: Step) -> Learner:
-        chosen = [w.silence >= jnp.minimum(w.threshold, step.task_steps) for w in learner.memory]
+        chosen = [w.silence >= _bounded(w.threshold, step) for w in learner.memory]
 
         def reset(learner: Learner) -> Learner:
             watches = tuple(map(Watch.ending, learner.memory, chosen))
@@ -82,9 +103,12 @@ class SNR(Method):
     def _adapted(self, watch: Watch, step: Step) -> Watch:
         seen = watch.records.cumsum(1).astype(float)
         usual = jnp.asarray(LENGTHS)[(seen >= self.quantile * seen[:, -1:]).argmax(1)]
-        old = jnp.minimum(watch.threshold, step.task_steps)
-        new = jnp.maximum(
-            jnp.where(usual < old, usual, 2 * old), -(-LEAST_EXAMPLES // len(step.inputs))
-        )
+        old = _bounded(watch.threshold, step)
+        new = jnp.where(usual < old, usual, 2 * old)
         threshold = jnp.where(seen[:, -1] > 0, new, watch.threshold)
         return Watch(watch.silence, threshold, jnp.zeros_like(watch.records))
+
+
+def _bounded(threshold: Int[Array, " units"], step: Step) -> Int[Array, " units"]:
+    least = math.ceil(LEAST_EXAMPLES / len(step.inputs))
+    return jnp.minimum(jnp.maximum(threshold, least), step.task_steps)

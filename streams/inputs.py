@@ -7,7 +7,6 @@ from core.data import Examples
 from core.errors import InputError
 from streams.datasets import Dataset
 
-SCALINGS = ("standard", "symmetric", "none")
 _CHUNK = 4096
 
 

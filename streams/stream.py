@@ -6,6 +6,7 @@ import math
 import jax
 import numpy as np
 
+from core.contract import blame
 from core.data import Batches, Exam, Examples, Reorder
 from core.errors import InputError
 from core.keys import host_generator
@@ -42,10 +43,17 @@ class Stream:
     def task(self, seed: int, index: int) -> Task:
         """One task of a seed's sequence."""
         base = self._unshifted(seed)
-        task = self.shift(base, index, self.tasks, host_generator(seed, "shift", index))
+        name, generator = type(self.shift).__name__, host_generator(seed, "shift", index)
+        with blame(f"Task {index} of {name}"):
+            task = self.shift(base, index, self.tasks, generator)
+            shape, labels = task.targets.shape, task.targets[task.train]
+        if shape != base.targets.shape:
+            raise InputError(f"{name} must keep one target for every example of the data set.")
+        if base.classes and len(labels) and not 0 <= labels.min() <= labels.max() < base.classes:
+            raise InputError(f"{name} must give task {index} labels from 0 to {base.classes - 1}.")
         if len(task.train) == 0 or not np.isin(task.train, base.train, kind="table").all():
             raise InputError(
-                f"{type(self.shift).__name__} must give task {index} some of `base.train` to "
+                f"{name} must give task {index} some of `base.train` to "
                 "train on, and no other examples."
             )
         return task
@@ -55,8 +63,7 @@ class Stream:
         name, task = type(self.shift).__name__, self.task(seed=0, index=0)
         if self.shift.score_rule not in ("mean", "final"):
             raise InputError(f'{name}.score_rule must be "mean" or "final".')
-        if task.targets.shape != self._unshifted(0).targets.shape:
-            raise InputError(f"{name} must keep one target for every example of the data set.")
+        self.task(seed=0, index=self.tasks - 1)
         shown = jax.eval_shape(Examples.batch, examples, task.train[:1], task.view)
         if shown.shape[1:] != self.input_shape:
             raise InputError(f"The view of {name} must keep the inputs' shape {self.input_shape}.")

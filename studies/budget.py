@@ -108,9 +108,14 @@ def _finding(grid: Grid, overall: pd.DataFrame, settings: int) -> str:
         return CANNOT_TELL
     rows = overall[overall["setting"] == grid.setting].set_index("search")
     cost, regret = rows["cost_share"], rows["regret"]
+    side = "worse" if regret["race"] >= 0 else "better"
+    gap = (
+        f"{abs(regret['race']):.4f} {side}"
+        if abs(regret["race"]) >= 1e-4
+        else "as good, to 0.0001,"
+    )
     return (
         f"A race takes {cost['race']:.0%} of the table's steps, where the full search takes "
-        f"{cost['full']:.0%}. Its choice is {abs(regret['race']):.4f} "
-        f"{'worse' if regret['race'] >= 0 else 'better'} in held-out {spoken(grid.metric)}, "
+        f"{cost['full']:.0%}. Its choice is {gap} in held-out {spoken(grid.metric)}, "
         "averaged over methods."
     )

@@ -43,7 +43,7 @@ def load(source: Source, columns: Mapping[str, str] | None = None) -> pd.DataFra
             raise InputError(f"{path} does not exist. Give a sweep folder or a results file.")
         if path.is_dir():
             manifest = folder.read_manifest(path)
-            frames = [raced.with_races(folder.read_results(path), path, manifest.get("planned"))]
+            frames = [raced.with_races(folder.read_results(path), path)]
         else:
             frames = read_file(path, headers, reading)
     else:

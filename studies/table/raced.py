@@ -1,5 +1,8 @@
 """The rows of a race. Only its winners' held-out trials are free of selection."""
 
+import itertools
+from typing import Any
+
 import pandas as pd
 from etils import epath
 
@@ -11,16 +14,16 @@ NOTE = (
 )
 
 
-def with_races(results: pd.DataFrame, path: epath.Path, planned: object) -> pd.DataFrame:
-    """A folder's rows, with a race's in place of those of each grid that it left incomplete."""
+def with_races(results: pd.DataFrame, path: epath.Path) -> pd.DataFrame:
+    """A folder's rows, with a race's in their place until its whole grid has been trained."""
     races = folder.read_races(path)
-    if races.empty or not isinstance(planned, dict):
+    if races.empty:
         return results
-    done = results[list(schema.TRIAL)].drop_duplicates().value_counts(["setting", "method"])
-    raced = [
-        (setting, method)
-        for setting, method in races[["setting", "method"]].drop_duplicates().to_numpy()
-        if done.get((setting, method), 0) < planned.get(setting, {}).get(method, 0)
+    done = set(results[list(schema.TRIAL)].drop_duplicates().itertuples(index=False, name=None))
+    raced: list[Any] = [
+        pair
+        for pair, rows in races.groupby(["setting", "method"])
+        if not done.issuperset(itertools.product(*(rows[name].unique() for name in schema.TRIAL)))
     ]
     if not raced:
         return results

@@ -88,6 +88,7 @@ def test_lecun_normal_counts_the_kernel_in_the_fan_in():
 
 
 @pytest.mark.parametrize("wide", [False, True])
+@pytest.mark.smoke
 def test_unrolled_threefry_draws_what_jax_draws(wide):
     def draws(key):
         first, second = jax.random.split(jax.random.fold_in(key, 12345))

@@ -70,6 +70,7 @@ def test_a_trial_alone_equals_itself_in_a_pack(packed):
         )
 
 
+@pytest.mark.smoke
 def test_three_devices_equal_one(packed):
     pack, tasks = train([*CONFIGS, CONFIGS[0]], [0, 1], devices=3)
     assert (len(pack.seating.devices), pack.seating.trials_per_device) == (3, 4)  # Padded.
@@ -141,6 +142,7 @@ def test_the_engine_gives_what_stepping_by_hand_gives(method, values):
             assert measures[f"{split}_accuracy"][0] == pytest.approx(accuracy)
 
 
+@pytest.mark.smoke
 def test_matrix_decompositions_are_never_batched_on_a_cpu():
     """Batched, they deadlock the CPU devices' thread pool."""
     seating = Seating.plan(6, 2, jax.devices())

@@ -31,6 +31,7 @@ def forbid_training(monkeypatch):
     monkeypatch.setattr(Pack, "train", lambda *_: pytest.fail("It trained."))
 
 
+@pytest.mark.smoke
 def test_trains_answers_and_then_has_nothing_left_to_train(command, monkeypatch, tmp_path):
     status, said, _ = command(f"study=seeds {TINY}")
     assert status == 0

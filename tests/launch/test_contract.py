@@ -91,10 +91,13 @@ class PeeksAtOthers(core.Method):
 
 class Recompiles(core.Method):
     size: float = core.searched(core.LogUniform(0.01, 0.1))
-    cached: float = eqx.field(static=True, init=False)
+    cached: float = eqx.field(static=True, default=0.0)
 
     def __post_init__(self):
         self.cached = 2 * self.size
+
+    def penalty(self, learner):
+        return self.cached * core.squared_norm(learner.model)
 
 
 class Misspells(core.Method):

@@ -1,7 +1,11 @@
 """Users' own methods, models, shifts and measures, and combinations of methods."""
 
+import contextlib
+import importlib
 import shutil
+import sys
 from pathlib import Path
+from typing import ClassVar
 
 import equinox as eqx
 import jax
@@ -11,7 +15,9 @@ import pytest
 
 import core
 import launch
+import methods
 import studies
+from core.contract import check_units
 from launch import components, configs
 from launch.keys import parse
 from launch.presets.design import QUICK
@@ -36,6 +42,7 @@ def version(path):
     return components.method(f"{path}:MyMethod").version
 
 
+@pytest.mark.smoke
 def test_the_examples_go_through_every_study_beside_built_in_methods(tmp_path):
     data = synthetic_images(train=400)
     names = np.array(["ant", "bee", "cat"])
@@ -93,6 +100,57 @@ def test_only_edits_that_can_change_a_trial_count(source, old, new, counts):
     assert (version(source) != before) == counts
 
 
+HEAD = "import core, functools, jax, optax, types\n"
+USER = """
+class MyMethod(core.Method):
+    def penalty(self, learner):
+        return THING, learner.model
+"""
+
+
+@pytest.mark.parametrize(
+    ("definition", "old", "new"),
+    [
+        ("THING = optax.adam(1e-3)", "1e-3", "1e-1"),
+        ("THING = optax.linear_schedule(0.1, 0, 5)", "0.1", "0.5"),
+        ("THING = types.SimpleNamespace(lr=1)", "lr=1", "lr=2"),
+        ("THING = [abs, min, abs]", "min, abs", "min, min"),
+        ("THING = ((1, 2), 3)", "(1, 2), 3", "1, (2, 3)"),
+        ("class THING:\n def __getitem__(self, i): return 1", "return 1", "return 2"),
+        (
+            "THING = jax.custom_jvp(abs)\n@THING.defjvp\ndef rule(x, t): return x, t",
+            "x, t\n",
+            "x, x\n",
+        ),
+        ("@functools.wraps(abs)\ndef THING(x): return x + 1", "x + 1", "x + 2"),
+    ],
+)
+def test_edits_to_what_a_method_uses_count(definition, old, new, source):
+    source.write_text(HEAD + definition + USER)
+    before = version(source)
+    rewrite(source, old, new)
+    assert version(source) != before
+
+
+def test_a_global_that_only_shares_an_attributes_name_does_not_count(source):
+    source.write_text(f"{HEAD}THING = model = 1\nmodel = 5{USER}")
+    before = version(source)
+    rewrite(source, "model = 5", "model = 66")
+    assert version(source) == before
+
+
+def test_code_that_was_edited_after_its_import_is_not_taken_for_the_edit(source, monkeypatch):
+    helper = source.with_name("own_helper.py")
+    helper.write_text("def THING(x):\n    return x + 1\n")
+    source.write_text(HEAD + USER.replace("return", "from own_helper import THING; return"))
+    monkeypatch.syspath_prepend(source.parent)
+    before = version(source)
+    rewrite(helper, "x + 1", "x + 200")
+    stale = version(source)
+    importlib.reload(sys.modules["own_helper"])
+    assert version(source) not in (before, stale)
+
+
 def test_a_class_is_known_by_its_code_wherever_it_lies(source, monkeypatch):
     monkeypatch.syspath_prepend(source.parent)
     imported = components.method("my_method:MyMethod")
@@ -121,6 +179,10 @@ def test_a_class_from_a_notebook_is_known_by_what_it_closes_over():
         ("own.py:Mine", "x = 1\ny = 1 / 0", "own.py, line 2: ZeroDivisionError"),
         ("own.py:Mine", "def broken(:", "SyntaxError"),
         ("own.py:Online", "import core\nclass Online(core.Method): ...", "built-in"),
+        ("own.py:Mine", f"{HEAD}class Mine(core.Method):\n def after_update(s): ...", "no hook"),
+        ("own.py:MyMethod", f"{HEAD}{USER}    eps: float = core.searched(1.0)", "Rename the field"),
+        ("own.py:MyMethod", f"{HEAD}{USER}    fixed = {{'L2': 0}}", "Did you mean 'l2'"),
+        ("snr+crelu", "", "no unit falls silent"),
         ("no.such.module:Mine", "", "no module 'no.such.module'"),
         ("redo+cbp", "", "each resets hidden units"),
         ("crelu+fourier", "", "each sets the model's activation"),
@@ -153,6 +215,36 @@ def test_a_combination_searches_the_joint_space():
     assert set(joint["redo.period"]) == set(joint["hare_tortoise.period"]) == {10, 25, 50, 100}
     pinned = draw("redo+hare_tortoise", {"period": 7, "redo.period": 9})
     assert (set(pinned["redo.period"]), set(pinned["hare_tortoise.period"])) == ({9}, {7})
+
+
+def test_a_subclass_keeps_the_presets_values_and_what_it_fixes():
+    class Mine(methods.ReDo):
+        fixed: ClassVar = {"lr": 0.5}
+
+    drawn = configs.draw("s", QUICK[0].replace(configs=40), components.method(Mine), {})
+    assert {config.values["period"] for config in drawn} == {10, 25, 50, 100}
+    assert {config.values["lr"] for config in drawn} == {0.5}
+
+
+@pytest.mark.parametrize("order", [(0, 3, 1, 2), (0, 1, 2, 3)], ids=["by channel", "by position"])
+def test_a_flatten_that_resets_would_miswire_is_refused(order):
+    class Flat(core.Model):
+        conv: core.Conv
+        head: core.Dense
+
+        def __init__(self, design, *, key):
+            self.conv, self.head = design.conv(1, 3, 3, key=key), design.dense(12, 2, key=key)
+
+        def __call__(self, inputs, *, training):
+            h = jax.nn.relu(self.conv(inputs))
+            return core.Forward(self.head(h.transpose(order).reshape(len(h), -1)), (h,), self)
+
+        def hidden(self):
+            return (core.Hidden(self.conv, (self.head,)),)
+
+    refusal = pytest.raises(launch.InputError, match="channel by channel")
+    with refusal if order[1] == 1 else contextlib.nullcontext():
+        check_units(core.Design(Flat, (4, 4, 1), 2, ()))
 
 
 class Opaque(core.Model):

@@ -91,6 +91,7 @@ def test_a_probe_trains_on_past_the_streams_end():
         ("tpu", "resnet18", "float32", "precision = [HIGHEST, HIGHEST]"),
     ],
 )
+@pytest.mark.smoke
 def test_the_training_program_lowers_for_accelerators(
     platform, model, precision, expected, monkeypatch
 ):

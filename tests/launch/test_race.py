@@ -67,6 +67,12 @@ def test_a_stopped_race_resumes_and_trains_nothing_twice(raced, tmp_path, monkey
         assert sum(before + after) == raced[2]
 
 
+def test_a_smaller_launch_does_not_pass_a_race_off_as_a_full_grid(raced, tmp_path):
+    out = shutil.copytree(raced[1], tmp_path / "copy")
+    launch.run(**KEYS | {"streams": "noisy", "configs": 1, "seeds": 1}, out=out)
+    assert studies.load(out)["race"].notna().sum() == len(raced[0])
+
+
 def test_studies_use_the_winners_held_out_seeds_or_ask_for_the_full_grid(raced):
     table, out, _ = raced
     reports = studies.run("all", studies.load(out), draws=20)

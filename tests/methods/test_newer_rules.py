@@ -138,13 +138,16 @@ def test_snr():
         records[unit] += [silence[unit]] * (silence[unit] > 0)
         silence[unit] = 0
 
-    for count, (x, y) in enumerate(batches(TINY_MLP, 7 * task, size=batch)):
+    def reset_the_overdue(x, y):
         for layer, unit in units:
             if silence[layer, unit] >= threshold[layer, unit]:
                 for state in (plain.layers, plain.m, plain.v):
                     state[layer][0][unit] = state[layer][1][unit] = state[layer + 1][0][:, unit] = 0
                 plain.layers[layer][0][unit] = fresh_rows(ours, x, y, layer)[unit]
                 end_silence((layer, unit))
+
+    for count, (x, y) in enumerate(batches(TINY_MLP, 7 * task, size=batch)):
+        reset_the_overdue(x, y)
         if count and count % task == 0:
             ours.learner = ours.hook("between_tasks", x, y)
         for unit in (unit for unit in units if count % (2 * task) == 0 and records[unit]):
@@ -152,6 +155,7 @@ def test_snr():
             new = usual if usual < threshold[unit] else 2 * threshold[unit]
             threshold[unit], records[unit] = min(max(new, 100 / batch), task), []
             seen_thresholds.add(threshold[unit])
+        reset_the_overdue(x, y)  # A threshold may have fallen below a running silence.
         seen = forward(plain.layers, x)[1][1:]
         ours.step(x, y)
         plain.step(x, y)

@@ -177,6 +177,7 @@ def test_redo():
 
 
 @pytest.mark.parametrize("optimizer", [SGD, ADAM], ids=["sgd", "adam"])
+@pytest.mark.smoke
 def test_cbp(optimizer):
     ours, plain = begin("cbp", optimizer | {"decay": 0.9, "maturity": 2, "replacement_rate": 0.23})
     ages, utilities = ([np.zeros(n) for n in TINY_MLP.widths] for _ in range(2))

@@ -45,6 +45,19 @@ def test_a_shift_that_would_train_on_held_out_examples_is_refused():
         stream(Leaky()).task(0, 0)
 
 
+@pytest.mark.parametrize(
+    ("targets", "message"),
+    [(lambda old: old + 1, "labels from 0 to 9"), (lambda old: old[None, 999], "Task 3 of Late")],
+)
+def test_a_shift_that_goes_wrong_in_its_last_task_is_refused_at_once(targets, message):
+    class Late(Shift):
+        def __call__(self, base, index, tasks, generator):
+            return base.replace(targets=targets(base.targets)) if index == 3 else base
+
+    with pytest.raises(InputError, match=message):
+        stream(Late()).check(inputs.prepare(DATA))
+
+
 def test_batches_walk_through_reshuffled_epochs():
     first, second = walk(stream(Shuffled()), [0], 7)[0].ravel()[:720].reshape(2, 360)
     assert len(set(first)) == 360

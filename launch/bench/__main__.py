@@ -1,0 +1,105 @@
+"""Measures the training path beside the hardware's limits and, if it is installed, PyTorch.
+
+Usage: python -m launch.bench key=value ...
+
+  only=[...]         some of: mlp, methods, upgd, resnet, host, quick, scaling
+  out=bench.json     where the figures go
+  configs=8 seeds=2  the pack; raise them to fill an accelerator
+  precision=float32  float32, tf32 or bfloat16
+  rounds=5           turns per contender, of which the median counts
+
+The data is synthetic, so nothing is downloaded. Run nothing else meanwhile.
+"""
+
+import importlib.metadata
+import json
+import os
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from core.errors import InputError, unknown
+from launch import cli, keys
+from launch.bench import launches, throughput, workloads
+from launch.bench.contest import isolated
+from launch.bench.throughput import Figures, Options
+
+PARTS = {
+    part.__name__: part
+    for part in (
+        throughput.mlp,
+        throughput.methods,
+        throughput.upgd,
+        throughput.resnet,
+        launches.host,
+        launches.quick,
+        launches.scaling,
+    )
+}
+_SHARED = ("configs", "seeds", "precision")
+
+
+def command(arguments: list[str]) -> None:
+    """Runs a command line."""
+    names, out, options = _read(keys.parse(arguments))
+    # JAX would otherwise take most of a GPU's memory, and leave PyTorch none.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    wanted = {"plasticity-bench", "jax", "jaxlib", "torch"}
+    found = {it.name: it.version for it in importlib.metadata.distributions() if it.name in wanted}
+    figures: Figures = {"data": "synthetic", "versions": found, "options": options}
+    _write(out, figures)
+    with tempfile.TemporaryDirectory() as scratch:
+        workloads.write_data(Path(scratch))
+        for name in names:
+            print(f"{name}: {PARTS[name].__doc__}", flush=True)
+            figures[name] = isolated(PARTS[name], Options(Path(scratch), **options))
+            print(*_lines(figures[name]), sep="\n", flush=True)
+            _write(out, figures)
+    print(f"Figures: {out}")
+
+
+def _read(given: dict[str, Any]) -> tuple[list[str], Path, dict[str, Any]]:
+    for name in given.keys() - {"only", "out", "rounds", *_SHARED}:
+        raise unknown("key", name, ("only", "out", "rounds", *_SHARED))
+    only = given.get("only", list(PARTS))
+    names = [str(name) for name in (only if isinstance(only, list) else [only])]
+    for name in set(names) - PARTS.keys():
+        raise unknown("benchmark", name, PARTS)
+    rounds = given.get("rounds", Options.rounds)
+    if type(rounds) is not int or rounds < 1:
+        raise InputError(f"rounds={rounds} is not valid. Give a whole number, at least 1.")
+    checked = keys.check({name: given.get(name, getattr(Options, name)) for name in _SHARED})
+    options = {name: getattr(checked, name) for name in _SHARED} | {"rounds": rounds}
+    return names, Path(given.get("out", "bench.json")).expanduser(), options
+
+
+def _write(out: Path, figures: Figures) -> None:
+    try:
+        out.write_text(json.dumps(figures, indent=2))
+    except OSError as error:
+        raise InputError(f"Cannot write {out}: {error.strerror}. Choose another out=.") from error
+
+
+def _lines(figures: Figures) -> list[str]:
+    """A line for each group of plain values."""
+
+    def shown(name: str, value: Any) -> str:
+        if isinstance(value, str):
+            return f"{name} {value}"
+        if "share" in name:
+            return f"{name} {value:.1%}"
+        return f"{name} {value / 1e9:,.3g}G" if value > 1e7 else f"{name} {value:,.4g}"
+
+    def walk(title: str, group: Figures) -> list[str]:
+        plain = [shown(k, v) for k, v in group.items() if v is not None and not isinstance(v, dict)]
+        inner = [
+            line for k, v in group.items() if isinstance(v, dict) for line in walk(f"{k}: ", v)
+        ]
+        return [f"  {title}{', '.join(plain)}", *inner] if plain else inner
+
+    return walk("", figures)
+
+
+if __name__ == "__main__":
+    sys.exit(cli.main(command, lambda: str(__doc__)))

@@ -1,0 +1,123 @@
+"""The same training in PyTorch, written to be quick: data on the device, fused updates."""
+
+# pyright: reportMissingImports=false, reportPrivateImportUsage=false
+import functools
+import itertools
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from core import ResNet18
+from launch.bench.contest import Contender, repeated
+from launch.plan import Job
+
+
+def contender(job: Job, precision: str, compiled: bool) -> Contender:
+    """Steps per second of a job's first trial, on all of the CPU's threads or on one GPU."""
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = precision == "tf32"
+    torch.backends.cudnn.benchmark = True
+    torch.set_flush_denormal(True)
+    examples, stream = job.experiment.examples, job.experiment.stream
+    task = stream.task(0, 0)
+    hp: Mapping[str, Any] = job.configs[0].values
+    inputs, centre, scale, labels = (
+        torch.as_tensor(array, device=device)
+        for array in (examples.inputs, examples.centre, examples.scale, task.targets.astype(int))
+    )
+    model = _model(job).to(device, memory_format=torch.channels_last)
+    order = torch.randperm(len(centre), device=device) if job.method.name == "upgd" else None
+
+    def loss(indices: Tensor) -> Tensor:
+        x = (inputs[indices] - centre) * scale
+        x = x if order is None else x[:, order]
+        if job.problem.design.model is ResNet18:
+            x = x.view(len(x), *examples.shape).permute(0, 3, 1, 2)
+        with torch.autocast(device, torch.bfloat16, enabled=precision == "bfloat16"):
+            return nn.functional.cross_entropy(model(x), labels[indices])
+
+    prepare: Callable = torch.compile if compiled else lambda function: function
+    if job.method.name == "upgd":
+        update = _upgd(list(model.parameters()), prepare, **hp)
+    else:
+        betas = hp["beta1"], hp["beta2"]
+        adam = torch.optim.Adam(
+            model.parameters(), hp["lr"], betas, hp["eps"], hp["l2"], fused=True
+        )
+        update = adam.step
+    forward, size = prepare(loss), stream.batch_size
+    epoch = torch.randperm(len(task.train) // size * size, device=device).view(-1, size)
+    batches = itertools.cycle(epoch)
+
+    def step() -> None:
+        model.zero_grad()
+        forward(next(batches)).backward()
+        update()
+
+    return repeated(step, 1, wait=torch.cuda.synchronize if device == "cuda" else lambda: None)
+
+
+def _upgd(
+    weights: list[Tensor],
+    prepare: Callable,
+    lr: float,
+    sigma: float,
+    beta_utility: float,
+    weight_decay: float,
+    **_: object,
+) -> Callable[[], None]:
+    traces, count = [torch.zeros_like(w) for w in weights], weights[0].new_zeros(())
+
+    @prepare
+    @torch.no_grad()
+    def update(gradients: list[Tensor]) -> None:
+        count.add_(1)
+        for trace, w, g in zip(traces, weights, gradients, strict=True):
+            trace.mul_(beta_utility).addcmul_(g, w, value=beta_utility - 1)
+        peak = functools.reduce(torch.maximum, [trace.max() for trace in traces])
+        gain = -1 / ((1 - beta_utility**count) * peak)
+        for trace, w, g in zip(traces, weights, gradients, strict=True):
+            noisy = torch.add(g, torch.randn_like(g), alpha=sigma)
+            w.mul_(1 - lr * weight_decay).addcmul_(noisy, (trace * gain).sigmoid_(), value=-lr)
+
+    return lambda: update([w.grad for w in weights])
+
+
+def _model(job: Job) -> nn.Module:
+    design = job.problem.design
+    if design.model is not ResNet18:
+        sizes = (math.prod(design.input_shape), *design.widths, design.outputs)
+        layers = [(nn.Linear(*pair), nn.ReLU(inplace=True)) for pair in itertools.pairwise(sizes)]
+        return nn.Sequential(*itertools.chain.from_iterable(layers))[:-1]
+    stages = zip((design.widths[0], *design.widths), design.widths, strict=False)
+    return nn.Sequential(
+        _normed(design.input_shape[-1], design.widths[0], 7, 2),
+        nn.ReLU(inplace=True),
+        nn.MaxPool2d(3, 2, 1),
+        *(block for fed, width in stages for block in (_Block(fed, width), _Block(width, width))),
+        nn.AdaptiveAvgPool2d(1),
+        nn.Flatten(),
+        nn.Linear(design.widths[-1], design.outputs),
+    )
+
+
+def _normed(inputs: int, outputs: int, size: int, stride: int) -> nn.Module:
+    convolution = nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs))
+
+
+class _Block(nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        stride = 1 if inputs == outputs else 2
+        self.first, self.second = (
+            _normed(inputs, outputs, 3, stride),
+            _normed(outputs, outputs, 3, 1),
+        )
+        self.skip = nn.Identity() if stride == 1 else _normed(inputs, outputs, 1, stride)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (self.second(self.first(x).relu_()) + self.skip(x)).relu_()

@@ -1,0 +1,117 @@
+"""Trial-steps per second, beside the limits and PyTorch, all taking turns in one process."""
+
+import dataclasses
+import importlib
+import importlib.util
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from core.cost import step_cost
+from launch import backend
+from launch.bench import limits, workloads
+from launch.bench.contest import Contender, alternate, peak_bytes
+from launch.plan import Job
+from launch.presets.design import METHODS
+from launch.probe import Probe
+
+Figures = dict[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """The keys of the command, and the folder that holds the synthetic data."""
+
+    folder: Path
+    rounds: int = 5
+    seconds: float = 1.5
+    precision: str = "float32"
+    configs: int = 8
+    seeds: int = 2
+
+
+def mlp(options: Options) -> Figures:
+    """The CIFAR MLP under Adam."""
+    keys = workloads.batched(options.folder, "mlp", "online", options.configs, options.seeds)
+    return _measure({"shuffled": keys, "permuted": keys | {"streams": ["permuted"]}}, options)
+
+
+def methods(options: Options) -> Figures:
+    """The same with each of the paper's methods."""
+    shape = options.configs, options.seeds
+    work = {name: workloads.batched(options.folder, "mlp", name, *shape) for name in METHODS}
+    figures = _measure(work, options, peer=False)
+    for row in figures["workloads"].values():
+        row["share_of_online"] = row["flops"] / figures["workloads"]["online"]["flops"]
+    return figures
+
+
+def upgd(options: Options) -> Figures:
+    """UPGD-W at batch 1, alone and in a pack."""
+    sizes = {"single": 1, "pack": options.configs}
+    return _measure({k: workloads.streaming(options.folder, n) for k, n in sizes.items()}, options)
+
+
+def resnet(options: Options) -> Figures:
+    """ResNet-18 under Adam, in the largest pack that is planned."""
+    keys = workloads.batched(options.folder, "resnet18", "online", options.configs, options.seeds)
+    return _measure({"pack": keys}, options)
+
+
+def _measure(work: Mapping[str, dict[str, Any]], options: Options, peer: bool = True) -> Figures:
+    hardware = backend.configure(cache=False)
+    with backend.precision(options.precision):
+        probes = {
+            k: Probe(workloads.first_pack(keys, hardware), hardware) for k, keys in work.items()
+        }
+        warm_ups = {name: probe.warm_up() for name, probe in probes.items()}
+        peak = peak_bytes()
+        ours = {name: _contender(probe) for name, probe in probes.items()}
+        best = {"flops": limits.products(hardware), "bytes": limits.bandwidth(hardware)}
+        peers = _peers(next(iter(probes.values())).job, options, hardware) if peer else {}
+        rates = alternate(best | ours | peers, options.rounds, options.seconds)
+    fastest = max((rates[name] for name in peers), default=None)
+
+    def row(job: Job, rate: float, warm_up: float) -> Figures:
+        flops = rate * step_cost(job.problem.design, job.experiment.setting.batch_size).flops
+        block = job.block_length(hardware) * len(job.trials) / rate
+        return {
+            "configs": len(job.configs),
+            "seeds": len(job.seeds),
+            "trial_steps_per_second": rate,
+            "flops": flops,
+            "share_of_products": flops / rates["flops"],
+            # The least that a step moves: it reads and writes its state once.
+            "share_of_bandwidth": rate * 2 * job.state_bytes / rates["bytes"],
+            "times_pytorch": fastest and rate / fastest,
+            "compile_seconds": max(warm_up - block, 0),
+        }
+
+    return {
+        "device": str(hardware),
+        "limits": {"flops": rates["flops"], "bytes_per_second": rates["bytes"]},
+        "peers": {name: rates[name] for name in peers},
+        "peak_bytes": peak,
+        "workloads": {k: row(probe.job, rates[k], warm_ups[k]) for k, probe in probes.items()},
+    }
+
+
+def _contender(probe: Probe) -> Contender:
+    return lambda seconds: len(probe.job.trials) / probe.step_seconds(seconds)
+
+
+def _peers(job: Job, options: Options, hardware: backend.Hardware) -> dict[str, Contender]:
+    if importlib.util.find_spec("torch") is None:
+        return {}
+    pytorch = importlib.import_module("launch.bench.pytorch")
+    platform = "gpu" if pytorch.torch.cuda.is_available() else "cpu"
+    if platform != hardware.devices[0].platform:
+        logging.warning("PyTorch and JAX find different hardware, so they are not compared.")
+        return {}
+    peers = {"pytorch_eager": pytorch.contender(job, options.precision, compiled=False)}
+    try:
+        peers["pytorch_compiled"] = pytorch.contender(job, options.precision, compiled=True)
+    except RuntimeError as error:
+        logging.warning("torch.compile failed, so eager PyTorch stands alone: %s", error)
+    return peers

@@ -1,0 +1,69 @@
+"""The work that is timed: the keys of real launches, on synthetic images of the real shapes."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from launch import experiment, plan, presets
+from launch.backend import Hardware
+from launch.keys import check
+from launch.plan import Job
+
+_EXAMPLES = 20_000
+# Small enough for nothing to diverge, and many enough to fill an accelerator.
+_RATES = [float(f"{rate:.4g}") for rate in np.geomspace(1e-3, 1e-4, 64)]
+_ADAM = {"optimizer": "adam", "lr": _RATES, "beta1": 0.9, "beta2": 0.999, "eps": 1e-8}
+_MECHANISMS = {
+    "redo": {"period": 200},
+    "hare_tortoise": {"period": 200},
+    "cbp": {"maturity": 0, "replacement_rate": 1e-3},
+}
+"""The busiest values of the paper's search, and no waiting for units to mature."""
+
+
+def write_data(folder: Path) -> None:
+    """Random pixels and labels, shaped like CIFAR-10, CIFAR-100 and MNIST."""
+    generator = np.random.default_rng(0)
+    for name, shape, classes in [
+        ("mlp", (32, 32, 3), 10),
+        ("resnet18", (32, 32, 3), 100),
+        ("streaming", (28, 28), 10),
+    ]:
+        images = generator.integers(256, size=(_EXAMPLES, *shape), dtype=np.uint8)
+        labels, test = np.arange(_EXAMPLES) % classes, slice(1000)
+        arrays = {"x_train": images, "y_train": labels, "x_test": images[test]}
+        np.savez(folder / f"{name}.npz", **arrays, y_test=labels[test], allow_pickle=False)
+
+
+def batched(folder: Path, model: str, method: str, configs: int, seeds: int) -> dict[str, Any]:
+    """The paper's setting for a model, under Adam."""
+    return {
+        "preset": "paper",
+        "dataset": str(folder / f"{model}.npz"),
+        "model": model,
+        "streams": ["shuffled"],
+        "methods": [method],
+        "configs": configs,
+        "seeds": seeds,
+        "hp": _ADAM | {"l2": 1e-4} | _MECHANISMS.get(method, {}),
+    }
+
+
+def streaming(folder: Path, configs: int) -> dict[str, Any]:
+    """UPGD-W on permuted inputs, one example at a time, on the 784-300-150-10 network."""
+    return {
+        "preset": "upgd",
+        "dataset": str(folder / "streaming.npz"),
+        "methods": ["upgd"],
+        "configs": configs,
+        "seeds": 1,
+        "measures": ["none"],
+        "hp": {"lr": _RATES, "sigma": 0.1, "beta_utility": 0.9999, "weight_decay": 0.01},
+    }
+
+
+def first_pack(given: dict[str, Any], hardware: Hardware) -> Job:
+    """The pack that a launch with these keys would begin with."""
+    keys = check(given)
+    return plan.plan(experiment.prepare(presets.resolve(given["preset"], keys), keys), hardware)[0]
