@@ -45,14 +45,19 @@ class Seating:
 
     @classmethod
     def plan(cls, configs: int, seeds: int, devices: Sequence[Any]) -> "Seating":
-        """The grid with the fewest trials per device; among those, the one that splits configs."""
+        """The grid with the fewest trials per device; among those, the one that splits configs.
+
+        On CPUs a tie splits the seeds instead. Each batch is then gathered once and enters one
+        wider product, which is measurably quicker there.
+        """
+        tie = 1 if getattr(devices[0], "platform", None) == "cpu" else -1
 
         def grid(config_groups: int) -> tuple[int, int]:
             seed_groups = len(devices) // config_groups
             return _needed(configs, config_groups), _needed(seeds, seed_groups)
 
         def load(groups: tuple[int, int]) -> tuple[int, int]:
-            return math.ceil(configs / groups[0]) * math.ceil(seeds / groups[1]), -groups[0]
+            return math.ceil(configs / groups[0]) * math.ceil(seeds / groups[1]), tie * groups[0]
 
         groups = min(map(grid, range(1, len(devices) + 1)), key=load)
         return cls(configs, seeds, *groups, tuple(devices[: math.prod(groups)]))

@@ -21,7 +21,7 @@ from launch.components import Component
 from launch.configs import Config
 from launch.experiment import Experiment, Trial
 
-BLOCK_SECONDS = 1.0
+BLOCK_SECONDS = 2.0
 _BLOCK_EXAMPLES = 2**20
 
 Item = TypeVar("Item")
@@ -101,7 +101,7 @@ class Job:
         return hardware.latency + seating.trials_per_device * trial
 
     def block_length(self, hardware: Hardware) -> int:
-        """About a second of steps; where it can, a divisor of the task, which compiles once."""
+        """A second or two of steps; where it can, a divisor of the task, which compiles once."""
         setting = self.experiment.setting
         longest = min(
             BLOCK_SECONDS / self.step_seconds(hardware), _BLOCK_EXAMPLES / setting.batch_size

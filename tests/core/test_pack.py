@@ -175,3 +175,7 @@ def test_a_split_without_examples_is_not_measured(packed):
 def test_configs_are_spread_first_and_seeds_when_that_wastes_less(configs, seeds, devices, groups):
     seating = Seating.plan(configs, seeds, range(devices))
     assert (seating.config_groups, seating.seed_groups) == groups
+
+
+def test_cpus_split_the_seeds_where_that_wastes_no_more():
+    assert [Seating.plan(6, seeds, jax.devices()).seed_groups for seeds in (3, 4)] == [3, 1]

@@ -35,7 +35,7 @@ def test_packs_hold_every_trial_once_and_fit_the_memory():
 
 
 def test_blocks_divide_the_task_where_they_can():
-    hardware = dataclasses.replace(backend.configure(), latency=1 / 70, flops=1e30, bandwidth=1e30)
+    hardware = dataclasses.replace(backend.configure(), latency=2 / 70, flops=1e30, bandwidth=1e30)
 
     def length(steps):
         return plan.plan(experiments(methods=["online"], steps=steps), hardware)[0].block_length(
