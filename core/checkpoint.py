@@ -6,7 +6,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Awaitable, Iterable, Sequence
 from typing import Any
 
 import jax
@@ -152,11 +152,25 @@ class _OwnArrays(ocp.type_handlers.NumpyHandler):
             store = await tensorstore.open(spec, create=True, open=True, context=info.ts_context)
             await store.write(value)
 
-        # Every write is over before an error is raised, so that the caller can clear them away.
-        for outcome in await asyncio.gather(*map(write, values, infos), return_exceptions=True):
-            if outcome:
-                raise outcome
+        await _all_over(map(write, values, infos))
         return []
+
+    async def deserialize(self, infos: Any, args: Any = None) -> list[np.ndarray]:
+        read = super().deserialize
+        return [array for (array,) in await _all_over(read([info]) for info in infos)]
+
+    async def metadata(self, infos: Any) -> list[Any]:
+        read = super().metadata
+        return [entry for (entry,) in await _all_over(read([info]) for info in infos)]
+
+
+async def _all_over(operations: Iterable[Awaitable[Any]]) -> list[Any]:
+    """Their results. An error waits for the rest, which must not outlive the event loop."""
+    outcomes = await asyncio.gather(*operations, return_exceptions=True)
+    for outcome in outcomes:
+        if isinstance(outcome, BaseException):
+            raise outcome
+    return outcomes
 
 
 def _checkpointer(path: epath.Path) -> ocp.Checkpointer:

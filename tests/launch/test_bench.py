@@ -5,7 +5,7 @@ import json
 import pytest
 
 from core import InputError
-from launch import backend
+from launch import backend, plan
 from launch.bench import __main__ as bench
 from launch.bench import contest, limits, throughput, workloads
 
@@ -22,6 +22,7 @@ def test_contenders_take_turns_and_the_median_counts():
 def test_figures_are_ratios_of_the_rates_of_one_run(tmp_path, monkeypatch):
     hardware = backend.configure()
     monkeypatch.setattr(backend, "configure", lambda cache: hardware)
+    monkeypatch.setattr(plan, "BLOCK_SECONDS", 0.01)
     monkeypatch.setattr(workloads, "_EXAMPLES", 100)
     monkeypatch.setattr(bench, "isolated", lambda function, *arguments: function(*arguments))
     monkeypatch.setattr(limits, "products", lambda _: lambda _: 1e11)

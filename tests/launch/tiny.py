@@ -80,6 +80,7 @@ def unbroken():
 @contextlib.contextmanager
 def watch(before=lambda number, pack: None):
     """Lists the first step and the trial count of every block, and acts before each."""
+    unbroken()  # Now, so that a test that is the first to ask for it does not count its blocks.
     seen, train = [], Pack.train
 
     def watched(pack, batches, count, starts_task):
