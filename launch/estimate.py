@@ -136,7 +136,8 @@ def _timings(jobs: Sequence[Job], hardware: Hardware, budget: float) -> dict[Has
         like = [kind for kind in like if _program(kinds[kind]) == _program(job)] or like
         scale = job.step_seconds(hardware) / sum(kinds[k].step_seconds(hardware) for k in like)
         return Timing(
-            statistics.median(measured[kind].compiling for kind in like),
+            # The others also compiled what all methods of their design share.
+            min(measured[kind].compiling for kind in like),
             scale * sum(measured[kind].step for kind in like),
             statistics.mean(measured[kind].task / len(kinds[kind].trials) for kind in like)
             * len(job.trials),
