@@ -27,7 +27,9 @@ class Reorder(View):
 
     def __call__(self, inputs: Inputs) -> Inputs:
         def reorder(flat: Inputs) -> Inputs:
-            return flat.at[:, self.order].get(mode="promise_in_bounds")
+            # A gather of whole columns would have XLA transpose the batch, in both branches.
+            order = jnp.broadcast_to(self.order, flat.shape)
+            return jnp.take_along_axis(flat, order, axis=1, mode="promise_in_bounds")
 
         # Shifts that leave the inputs alone share the program without paying for the gather.
         moved = (self.order != jnp.arange(len(self.order), dtype=self.order.dtype)).any()

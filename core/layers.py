@@ -1,12 +1,14 @@
 """Dense, convolutional and pooling layers. Each takes a whole batch, with channels last."""
 
+import functools
 import math
+import operator
 
 import equinox as eqx
 from jax import lax
 from jaxtyping import Array, Float
 
-from core.windows import take, windows
+from core.windows import Table, take, windows
 
 Images = Float[Array, "batch height width channels"]
 
@@ -53,10 +55,28 @@ class Conv(eqx.Module):
             # Most taps would fall on padding: one dense layer over the whole image does less.
             matrix = take(kernel, walk.taps).transpose(1, 0, 2, 3).reshape(-1, x[0].size)
             y = x.reshape(batch, -1) @ matrix.T
+        elif walk.shape == (height, width) and self.stride == 1 and inputs >= outputs:
+            y = _by_rows(x, kernel.reshape(outputs, size, -1), walk.middle_row)
         else:
             patches = take(x.reshape(batch, -1, inputs), walk.pixels)
             y = patches.reshape(-1, kernel[0].size) @ kernel.reshape(outputs, -1).T
         return y.reshape(batch, *walk.shape, outputs)
+
+
+def _by_rows(x: Images, kernel: Float[Array, "outputs size taps"], middle_row: Table) -> Images:
+    """A convolution that keeps the image's size, as a sum of shifted products, one per kernel row.
+
+    All rows see the same pixels, a little higher or lower, so only one row's are gathered.
+    """
+    (batch, height, width, inputs), (outputs, size, taps) = x.shape, kernel.shape
+    strips = take(x.reshape(batch, -1, inputs), middle_row).reshape(-1, taps)
+
+    def term(row: int) -> Images:
+        y = (strips @ kernel[:, row].T).reshape(batch, height, width, outputs)
+        down, still = size // 2 - row, (0, 0, 0)
+        return lax.pad(y, y.dtype.type(0), (still, (down, -down, 0), still, still))
+
+    return functools.reduce(operator.add, map(term, range(size)))
 
 
 def max_pool(x: Images, size: int, stride: int, padding: int = 0) -> Images:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Int, PyTree
@@ -113,7 +114,7 @@ def over_pack(
         return jax.jit(mapping(mapping(function, axes("trial", "config")), axes("trial", "seed")))
 
     def on_device(*arguments: Any) -> Any:
-        together = lifted(jax.vmap)
+        together = lifted(_together)
         # A batch of matrix decompositions waits for other threads of the pool that the CPU devices
         # run on. Once every device is waiting, none is left to work, and the program hangs.
         if devices[0].platform == "cpu" and _decomposes(together.trace(*arguments).jaxpr):
@@ -127,6 +128,19 @@ def over_pack(
         devices=devices,
         donate_argnums=(0,) if donate else (),
     )
+
+
+def _together(function: Callable[..., Any], axes: Sequence[int | None]) -> Callable[..., Any]:
+    """`jax.vmap`, except over a single row: that axis keeps XLA from folding transposes away."""
+
+    def mapped(*arguments: Any) -> Any:
+        pairs = list(zip(arguments, axes, strict=True))
+        if len(jax.tree.leaves([whole for whole, axis in pairs if axis is not None])[0]) > 1:
+            return jax.vmap(function, axes)(*arguments)
+        only = (it if axis is None else jax.tree.map(lambda a: a[0], it) for it, axis in pairs)
+        return jax.tree.map(lambda leaf: jnp.expand_dims(leaf, 0), function(*only))
+
+    return mapped
 
 
 def _one_by_one(function: Callable[..., Any], axes: Sequence[int | None]) -> Callable[..., Any]:

@@ -6,6 +6,7 @@ the scatter that a gather's own gradient would be.
 
 import dataclasses
 import functools
+import math
 from typing import Any
 
 import jax
@@ -37,6 +38,7 @@ class Windows:
         shape: The height and width of the result.
         pixels: For each position and tap, the pixel under it.
         taps: For each position and pixel, the tap over it.
+        middle_row: `pixels` for the taps of the window's middle row alone.
     """
 
     shape: tuple[int, int]
@@ -46,6 +48,11 @@ class Windows:
     def taps(self) -> Table:
         cells = [_positions(row, self.pixels.sources)[:, 0] for row in self.pixels.cells]
         return Table(np.stack(cells), self.pixels.cells.shape[1])
+
+    @functools.cached_property
+    def middle_row(self) -> Table:
+        size = math.isqrt(self.pixels.cells.shape[1])
+        return Table(self.pixels.cells.reshape(-1, size, size)[:, size // 2], self.pixels.sources)
 
 
 @functools.cache

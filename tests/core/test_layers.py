@@ -30,10 +30,14 @@ def assert_same_with_gradients(ours, theirs, *arguments):
 
 
 @pytest.mark.usefixtures("float64")
+@pytest.mark.parametrize("outputs", [2, 4], ids=["fewer channels", "more channels"])
 @pytest.mark.parametrize(
     ("image", "size", "stride", "padding"),
     [
         ((6, 5), 3, 1, 1),
+        ((5, 7), 5, 1, 2),
+        ((1, 9), 3, 1, 1),
+        ((3, 3), 3, 2, 2),
         ((9, 8), 7, 2, 3),
         ((7, 7), 5, 1, 0),
         ((4, 4), 1, 2, 0),
@@ -42,11 +46,11 @@ def assert_same_with_gradients(ours, theirs, *arguments):
         ((1, 1), 3, 1, 1),
     ],
 )
-def test_the_matrix_form_of_a_convolution_is_xlas_convolution(image, size, stride, padding):
+def test_the_matrix_form_of_a_convolution_is_xlas(image, size, stride, padding, outputs):
     def convolution(native):
         return lambda weight, bias, x: Conv(weight, bias, stride, padding, native)(x)
 
-    arguments = normal(4, 3, size, size), normal(4), normal(2, *image, 3)
+    arguments = normal(outputs, 3, size, size), normal(outputs), normal(2, *image, 3)
     assert_same_with_gradients(convolution(False), convolution(True), *arguments)
 
 
