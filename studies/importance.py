@@ -186,8 +186,7 @@ def _finding(grid: Grid, table: pd.DataFrame, settings: int) -> str:
             "with shuffled scores. Search more configs."
         )
     shares = (
-        f"{row['hyperparameter']} ({row['importance']:.0%} of the importance; shuffled scores give "
-        f"{row['shuffled']:.0%})"
+        f"{row['hyperparameter']} ({row['importance']:.0%} of the importance)"
         for row in found.to_dict("records")
     )
     finding = f"Beyond noise, the best configs are set apart by {listing(shares)}."
