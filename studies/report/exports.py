@@ -9,7 +9,17 @@ from pandas.api.types import is_numeric_dtype
 
 from studies.wording import printable
 
+_GREEK = (
+    "α alpha β beta γ gamma δ delta ε varepsilon ϵ epsilon ζ zeta η eta θ theta ι iota κ kappa "
+    "λ lambda μ mu ν nu ξ xi π pi ρ rho σ sigma ς varsigma τ tau υ upsilon φ varphi ϕ phi χ chi "
+    "ψ psi ω omega Γ Gamma Δ Delta Θ Theta Λ Lambda Ξ Xi Π Pi Σ Sigma Υ Upsilon Φ Phi Ψ Psi Ω Omega"
+)
+_SIGNS = "≤ leq ≥ geq ≠ neq ≈ approx ∞ infty ∇ nabla ∂ partial √ surd ℓ ell"
 _LATEX = {
+    # pdfLaTeX stops at these characters.
+    **{mark: rf"$\{name}$" for mark, name in re.findall(r"(\S) (\w+)", f"{_GREEK} {_SIGNS}")},
+    **{mark: rf"\textsubscript{{{digit}}}" for digit, mark in enumerate("₀₁₂₃₄₅₆₇₈₉")},
+    "−": "$-$",
     **{mark: "\\" + mark for mark in "&%$#_{}"},
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -17,6 +27,8 @@ _LATEX = {
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
+    "`": r"\textasciigrave{}",
+    '"': r"\texttt{\char34}",
     # After a row's `\\`, these two would be read as its options.
     "[": "{[}",
     "*": "{*}",
@@ -38,7 +50,8 @@ def _inert(cell: object) -> object:
 
 
 def latex_text(text: str) -> str:
-    return "".join(_LATEX.get(character, character) for character in printable(text))
+    escaped = "".join(_LATEX.get(character, character) for character in printable(text))
+    return re.sub(r"([-',])(?=\1)", r"\1{}", escaped)  # Pairs of these would merge into one sign.
 
 
 def latex_table(header: Sequence[str], rows: Sequence[Sequence[str]], comment: str) -> str:

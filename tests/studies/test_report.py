@@ -73,6 +73,20 @@ def test_latex_escapes_names(reports):
     assert latex.count(r"\textbf") == 1
 
 
+@pytest.mark.parametrize(
+    ("name", "written"),
+    [
+        ("λ≥2", r"$\lambda$$\geq$2"),
+        ("β₁", r"$\beta$\textsubscript{1}"),
+        ("a---b-c", "a-{}-{}-b-c"),
+        ('!`"', r"!\textasciigrave{}\texttt{\char34}"),
+        ("Müller", "Müller"),
+    ],
+)
+def test_latex_spells_out_what_pdflatex_would_refuse_or_merge(name, written):
+    assert exports.latex_text(name) == written
+
+
 def test_the_terminal_shows_names_as_written(reports):
     console = Console(file=io.StringIO(), width=300)
     console.print(reports)
