@@ -81,15 +81,16 @@ class Standing:
             table = Table(
                 Column("method", no_wrap=True),
                 *(Column(state, justify="right", min_width=len(state)) for state in _STATES),
-                Column("best so far", overflow="fold"),
                 box=box.SIMPLE_HEAD,
                 collapse_padding=True,
                 show_edge=False,
             )
-            for row in methods.to_dict("records"):
-                counts = (f"{row[state]:,}" for state in _STATES)
-                table.add_row(Text(row["method"]), *counts, Text(row["best"]))
-            parts += [Text(str(setting), style="bold"), table, ""]
+            records = methods.to_dict("records")
+            for row in records:
+                table.add_row(Text(row["method"]), *(f"{row[state]:,}" for state in _STATES))
+            # As a column, a config would be cut in the middle of its numbers.
+            best = (Text(f" Best {row['method']}: {row['best']}") for row in records if row["best"])
+            parts += [Text(str(setting), style="bold"), table, *best, ""]
         return Group(*parts, Text(self._counts()), Text(self._outlook()))
 
     def _counts(self) -> str:

@@ -41,6 +41,7 @@ def test_status_counts_the_trials_and_names_the_best_without_writing(half, tmp_p
     scores = standing.rows.query("method == 'cbp'").groupby("config")["test_accuracy"].mean()
     best = f"test_accuracy {scores.max():.4f} (seeds: 2) with {scores.idxmax()}"
     assert standing.methods["best"].tolist() == [best, ""]
+    assert f"Best cbp: {best}" in " ".join(said.split())
 
 
 def test_time_left_is_the_remaining_steps_at_the_speed_of_the_launches(half):
