@@ -95,6 +95,16 @@ def score_divergence(table: pd.DataFrame, flagged: bool, reading: Reading) -> No
         )
 
 
+def flag_divergence(table: pd.DataFrame, metric: str | None) -> None:
+    """Flags the rows from which a trial's loss or return stays NaN or infinite."""
+    measures = [metric] if metric else [*schema.METRICS, *schema.LOSSES, "online_return"]
+    name = next((name for name in measures if name in table and table[name].notna().any()), None)
+    if name is not None and name not in schema.ACCURACIES:
+        scored = table["task"].where(np.isfinite(table[name]), -1)
+        last = scored.groupby([table[key] for key in schema.TRIAL]).transform("max")
+        table["diverged"] = (_lost(table, name) | np.isinf(table[name])) & (table["task"] > last)
+
+
 def _letters(name: str) -> str:
     return re.sub(r"[\s_-]|\.$", "", unicodedata.normalize("NFKC", name).casefold())
 

@@ -6,6 +6,8 @@ import shlex
 import unicodedata
 from collections.abc import Mapping, Sequence
 
+import pandas as pd
+
 from studies import schema
 from studies.errors import InputError, suggestion
 from studies.table.reading import Reading
@@ -32,7 +34,8 @@ _NOT_TUNED = r"loss|acc|time|date|created|step|epoch|^(run)?(name|id)$|^index$|^
 class Headers:
     """The user's `columns=` mapping, and the schema's own names in any case and punctuation."""
 
-    def __init__(self, columns: Mapping[str, str] | None) -> None:
+    def __init__(self, columns: Mapping[str, str] | None, metric: str | None = None) -> None:
+        self._metric = metric
         if not isinstance(columns, Mapping | None):
             raise InputError(
                 f"columns is {columns!r}. It must map the table's column names to ours, "
@@ -69,7 +72,8 @@ class Headers:
                 )
         names = {self.ours(header) or "" for header in headers}
         lacking = [name for name in ("method", "seed") if name not in names]
-        if not names & {*schema.METRICS, "online_loss"}:
+        measures = {*schema.METRICS, *schema.LOSSES}
+        if not (self._metric or names & measures or "online_return" in headers):
             lacking.append("test_accuracy")
         if "config" not in names and not schema.hyperparameters(names):
             lacking.append("config (or hyperparameters, as hp.NAME)")
@@ -80,6 +84,19 @@ class Headers:
                 f"{listing(map(repr, headers), most=40)}. Add what is missing, or map its names to "
                 f"ours, checking this guess: {shlex.quote(f'columns={proposal}')}"
             )
+
+    def metric_in(self, table: pd.DataFrame, reading: Reading) -> str:
+        """The column of `table` that `metric=` names."""
+        wanted = self.ours(str(self._metric)) or str(self._metric)
+        numeric = [name for name in table.select_dtypes("number") if table[name].notna().any()]
+        numeric = [str(name) for name in numeric if name not in (*schema.TRIAL, "task")]
+        found = [name for name in numeric if name == wanted or _fold(name) == _fold(wanted)]
+        if not found:
+            reading.refuse(
+                f"metric={self._metric} is none of its numeric columns. "
+                f"{suggestion(wanted, numeric)}"
+            )
+        return wanted if wanted in found else found[0]
 
     def _propose(self, headers: Sequence[str], taken: set[str]) -> dict[str, str]:
         proposal = dict(self._mapping)

@@ -22,7 +22,16 @@ _KEYS = (*schema.TRIAL, "task", "score_rule")
 _DEFAULTS = {"setting": "results", "task": 0, "score_rule": "mean"}
 
 
-def load(source: Source, columns: Mapping[str, str] | None = None) -> pd.DataFrame:
+def load(
+    source: Source,
+    columns: Mapping[str, str] | None = None,
+    *,
+    metric: str | None = None,
+    goal: str | None = None,
+    select_on: str | None = None,
+    baseline: str | None = None,
+    repeats: str | None = None,
+) -> pd.DataFrame:
     """Reads and audits results, and returns them in the columns of `studies.schema`.
 
     `source` is a sweep folder, a file (delimited text, Parquet or xlsx; gzipped or not) or a
@@ -30,7 +39,10 @@ def load(source: Source, columns: Mapping[str, str] | None = None) -> pd.DataFra
     the table's `attrs["notes"]`, and repeated in every report. A sweep folder's manifest is in
     `attrs["manifest"]`.
     """
-    headers = Headers(columns)
+    given = {"metric": metric, "goal": goal, "select_on": select_on, "baseline": baseline}
+    analysis = dict(source.attrs.get("analysis", {})) if isinstance(source, pd.DataFrame) else {}
+    analysis |= {key: value for key, value in given.items() if value is not None}
+    headers = Headers(columns, analysis.get("metric"))
     if isinstance(source, pd.DataFrame):
         reading = Reading("The DataFrame", notes=list(source.attrs.get("notes", [])))
         manifest = source.attrs.get("manifest")
@@ -52,8 +64,11 @@ def load(source: Source, columns: Mapping[str, str] | None = None) -> pd.DataFra
             "a pandas DataFrame."
         )
     check_rows(sum(map(len, frames)), reading)
-    table = _audited(_joined(frames, headers, reading), reading)
-    table.attrs = {"notes": list(dict.fromkeys(reading.notes))}
+    table = _joined(frames, headers, reading)
+    if "metric" in analysis:
+        analysis["metric"] = headers.metric_in(table, reading)
+    table = _audited(table, analysis.get("metric"), repeats, reading)
+    table.attrs = {"notes": list(dict.fromkeys(reading.notes)), "analysis": analysis}
     if manifest is not None:
         table.attrs["manifest"] = manifest
     return table
@@ -121,7 +136,9 @@ def _blank(column: pd.Series) -> pd.Series:
     return column.isna() | (column.astype(str).str.strip() == "")
 
 
-def _audited(table: pd.DataFrame, reading: Reading) -> pd.DataFrame:
+def _audited(
+    table: pd.DataFrame, metric: str | None, repeats: str | None, reading: Reading
+) -> pd.DataFrame:
     flagged = "diverged" in table
     table = table.assign(**{name: value for name, value in _DEFAULTS.items() if name not in table})
     if table["seed"].dtype != np.int64:
@@ -133,9 +150,13 @@ def _audited(table: pd.DataFrame, reading: Reading) -> pd.DataFrame:
     if not flagged:
         table["diverged"] = False
     audit.check_spelling(table, reading)
+    if repeats in ("first", "last"):
+        table = table.drop_duplicates([*schema.TRIAL, "task"], keep=repeats)
     table = audit.drop_repeats(table, reading)
     audit.check_constants(table, reading)
     audit.score_divergence(table, flagged, reading)
+    if not flagged:
+        audit.flag_divergence(table, metric)
     table["task"] -= table["task"].groupby(table["setting"]).transform("min")
     return table.reset_index(drop=True)
 
