@@ -1,19 +1,19 @@
 """The engine: models, the method interface, the training step and its packing over devices."""
 
-from core.activations import Activation
 from core.data import View
 from core.diagnostics import Inspection, TaskMeasure
 from core.errors import InputError
 from core.hyperparameters import LogUniform, option, searched
-from core.layers import Conv, Dense, max_pool
 from core.measures import StepMeasure
 from core.method import RESETS_UNITS, Feedback, Learner, Method, Step, when
-from core.model import Design, Forward, Model, map_layers, parameters, weights
-from core.models import MLP, ResNet18
-from core.norms import BatchNorm, LayerNorm
+from core.nn.activations import Activation
+from core.nn.layers import Conv, Dense, max_pool
+from core.nn.model import Design, Forward, Model, map_layers, parameters, weights
+from core.nn.models import MLP, ResNet18
+from core.nn.norms import BatchNorm, LayerNorm
+from core.nn.units import Hidden, map_units
 from core.reset import reset_units
 from core.rule import squared_norm
-from core.units import Hidden, map_units
 
 __all__ = [
     "MLP",

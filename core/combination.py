@@ -13,7 +13,7 @@ from jaxtyping import ArrayLike, Float, PyTree
 from core.errors import InputError
 from core.hyperparameters import Space, Value
 from core.method import HOOKS, STARTS_OVER, Feedback, Learner, Method, Step
-from core.model import Design, Model
+from core.nn.model import Design, Model
 
 Kinds = tuple[tuple[str, type[Method]], ...]
 

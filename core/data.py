@@ -61,7 +61,7 @@ class Batches(eqx.Module):
     targets: Shaped[np.ndarray, "steps batch ..."]
 
 
-class Exam(eqx.Module):
+class EvalSet(eqx.Module):
     """The examples that a task ends with.
 
     Attributes:

@@ -9,9 +9,9 @@ import optax
 from jaxtyping import Array, Float
 
 from core.measures import Measure
-from core.model import Forward, Model, weights
+from core.nn.model import Forward, Model, weights
+from core.nn.units import relative
 from core.objectives import Targets
-from core.units import relative
 
 DORMANT_BELOW = 0.1
 

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from core.method import Feedback, Learner, Step
-from core.model import Design
+from core.nn.model import Design
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,24 +34,24 @@ class StepMeasure(Measure, abc.ABC):
         """Each of `names`. The learner is the one after the step."""
 
 
-class Tally(eqx.Module):
+class RunningSums(eqx.Module):
     """Sums over a task's steps, compensated (Kahan) to survive 100,000 terms in float32."""
 
     sums: dict[str, Float[Array, "..."]]
     errors: dict[str, Float[Array, "..."]]
 
     @classmethod
-    def empty(cls, names: Iterable[str]) -> "Tally":
+    def empty(cls, names: Iterable[str]) -> "RunningSums":
         """A tally of no steps."""
         zeros = {name: jnp.zeros(()) for name in names}
         return cls(zeros, dict(zeros))
 
-    def add(self, values: Mapping[str, Float[Array, ""]]) -> "Tally":
+    def add(self, values: Mapping[str, Float[Array, ""]]) -> "RunningSums":
         """The tally with one more step."""
         terms = {name: values[name] - self.errors[name] for name in self.sums}
         sums = {name: self.sums[name] + terms[name] for name in self.sums}
         errors = {name: (sums[name] - self.sums[name]) - terms[name] for name in self.sums}
-        return Tally(sums, errors)
+        return RunningSums(sums, errors)
 
     def means(self, steps: int) -> dict[str, Float[np.ndarray, "..."]]:
         """The means over that many steps, on the host."""

@@ -13,9 +13,9 @@ from equinox.internal import unvmap_any
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from core.hyperparameters import Space, Value, declared
-from core.keys import device_key
-from core.model import Design, Model, parameters
+from core.nn.model import Design, Model, parameters
 from core.objectives import Objective, Targets
+from core.random import device_key
 
 State = TypeVar("State")
 

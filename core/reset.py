@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
 from core.method import Learner, Step
-from core.model import Model, parameters
-from core.units import Part, map_units
+from core.nn.model import Model, parameters
+from core.nn.units import Part, map_units
 
 
 def reset_units(

@@ -12,7 +12,7 @@ from jaxtyping import Array, ArrayLike, Float
 
 from core.hyperparameters import Value, declared
 from core.method import Feedback, Learner, Method, Step
-from core.model import Forward, Model, parameters, weights
+from core.nn.model import Forward, Model, parameters, weights
 from core.optimizers import OPTIMIZERS, Optimizer
 
 

@@ -3,11 +3,11 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from launch.signals import Stopped
+from launch.runtime.signals import Stopped
 
 if TYPE_CHECKING:
     from core.errors import InputError
-    from launch.contract import check_method
+    from launch.planning.checks import check_method
     from launch.store.models import load_model
     from launch.sweep import run
 
@@ -15,7 +15,7 @@ __all__ = ["InputError", "Stopped", "check_method", "load_model", "run"]
 
 # Importing JAX takes seconds, and an entry point must be handling signals before that begins.
 _HOMES = {
-    "check_method": "launch.contract",
+    "check_method": "launch.planning.checks",
     "InputError": "core.errors",
     "load_model": "launch.store.models",
     "run": "launch.sweep",

@@ -9,14 +9,13 @@ Folders whose settings or data differ are refused. For the report, run the sweep
 import sys
 
 import launch
-from launch import cli
+from launch.runtime import cli
 
 
 def command(arguments: list[str]) -> None:
     """Runs a command line."""
-    from launch import folder
-    from launch.progress import console
-    from launch.store import merging
+    from launch.runtime.progress import console
+    from launch.store import folder, merging
 
     sources, out = cli.split(arguments, "out")
     if not sources or not out:

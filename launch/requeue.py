@@ -8,7 +8,7 @@ import time
 from typing import Any
 
 import launch
-from launch import cli, signals
+from launch.runtime import cli, signals
 
 _SECONDS_TO_BE_KILLED = 120
 
@@ -22,11 +22,13 @@ class Shard:
     def __call__(self) -> None:
         logging.basicConfig(format="%(levelname)s: %(message)s")
         logging.getLogger("submitit").propagate = False  # It has handlers of its own.
-        from launch import keys, report, sweep
+        from launch import sweep
+        from launch.planning import report
+        from launch.settings import keys
 
         while True:
             try:
-                sweep.execute(keys.Keys(**self.keys), report.DEFAULT_STUDY, assist=True)
+                sweep.execute(keys.Keys(**self.keys), report.DEFAULT_STUDY, steal_work=True)
                 return
             except launch.InputError as error:
                 print(f"Error: {error}", file=sys.stderr)

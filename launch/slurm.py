@@ -8,12 +8,12 @@ the report. Follow them with `python -m launch.status FOLDER`.
 
 import sys
 
-from launch import cli
+from launch.runtime import cli
 
 
 def usage() -> str:
     """Slurm's keys, then those of the sweep."""
-    from launch import manual, submission
+    from launch.commands import manual, submission
 
     lines = [
         f"  {f'{name}={field.default}'.removesuffix('None'):<26}{field.metadata['meaning']}"
@@ -24,7 +24,7 @@ def usage() -> str:
 
 def command(arguments: list[str]) -> None:
     """Runs a command line."""
-    from launch import submission
+    from launch.commands import submission
 
     submission.submit(*submission.parse(arguments))
 

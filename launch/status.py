@@ -8,19 +8,20 @@ Usage: python -m launch.status FOLDER [tensorboard=LOGDIR]
 import sys
 
 import launch
-from launch import cli
+from launch.runtime import cli
 
 
 def command(arguments: list[str]) -> None:
     """Runs a command line."""
-    from launch import curves, folder
-    from launch.progress import console
-    from launch.standing import Standing
+    from launch.commands import curves
+    from launch.commands.standing import SweepStatus
+    from launch.runtime.progress import console
+    from launch.store import folder
 
     folders, logs = cli.split(arguments, "tensorboard")
     if len(folders) != 1:
         raise launch.InputError("Give one sweep folder, as in: python -m launch.status runs/quick")
-    standing = Standing.read(folder.locate(folders[0].removeprefix("out=")))
+    standing = SweepStatus.read(folder.locate(folders[0].removeprefix("out=")))
     console().print(standing, soft_wrap=False)
     if logs:
         runs = curves.export(standing.rows, folder.locate(logs))

@@ -10,29 +10,16 @@ from etils import epath
 
 import studies
 from core.errors import InputError
-from launch import (
-    backend,
-    contract,
-    eager,
-    estimate,
-    experiment,
-    folder,
-    hosts,
-    needs,
-    plan,
-    presets,
-    racing,
-    report,
-    shards,
-    signals,
-    training,
-)
-from launch.backend import Hardware
-from launch.experiment import Experiment
-from launch.keys import Keys, check
-from launch.plan import Job
-from launch.progress import console
-from launch.store import claims
+from launch.planning import checks, estimate, experiment, needs, plan, report, shards
+from launch.planning.experiment import Experiment
+from launch.planning.plan import PackSpec
+from launch.runtime import backend, hosts, signals
+from launch.runtime.backend import Hardware
+from launch.runtime.progress import console
+from launch.settings import presets
+from launch.settings.keys import Keys, check
+from launch.store import claims, folder
+from launch.training import eager, racing, training
 
 _SECONDS_TO_APPEAR = 70
 """How long a network file system may go on denying that another host has written a file."""
@@ -53,11 +40,11 @@ def run(**keys: Any) -> pd.DataFrame:
     return execute(check(keys), default_study="none")
 
 
-def execute(keys: Keys, default_study: str, assist: bool = False) -> pd.DataFrame:
+def execute(keys: Keys, default_study: str, steal_work: bool = False) -> pd.DataFrame:
     """What `run` and the command lines have in common.
 
-    With `assist`, a shard that has finished goes on to the trials of other shards that no launch
-    is at, and leaves the rest to those who are.
+    With `steal_work`, a shard that has finished goes on to the trials of other shards that no
+    launch is at, and leaves the rest to those who are.
     """
     raced = keys.search == "race" and default_study != "none"
     request = report.Request.of(keys.study, "comparison" if raced else default_study)
@@ -68,7 +55,7 @@ def execute(keys: Keys, default_study: str, assist: bool = False) -> pd.DataFram
             hosts.connect(detect=keys.distributed)
             hardware = backend.configure()
             with hosts.current().together():
-                return _train(Sweep.of(keys, request), hardware, assist)
+                return _train(Sweep.of(keys, request), hardware, steal_work)
     except studies.InputError as error:
         raise InputError(str(error)) from error
 
@@ -78,7 +65,7 @@ class Sweep:
     """What some keys ask for, whatever the hardware.
 
     Attributes:
-        structures: All its trials, in jobs that are not yet sized for a device.
+        structures: All its trials, in packs that are not yet sized for a device.
     """
 
     keys: Keys
@@ -86,7 +73,7 @@ class Sweep:
     preset: str
     out: epath.Path
     experiments: list[Experiment]
-    structures: list[Job]
+    structures: list[PackSpec]
 
     @classmethod
     def of(cls, keys: Keys, request: report.Request) -> "Sweep":
@@ -101,7 +88,7 @@ class Sweep:
         if keys.search == "race":
             racing.check(structures, keys)
         if not keys.eager:
-            contract.check_own(structures)
+            checks.check_own(structures)
         return cls(keys, request, preset, out, experiments, structures)
 
     @property
@@ -109,44 +96,46 @@ class Sweep:
         """The share of all its trials' steps that the search trains."""
         return racing.share(self.structures) if self.keys.search == "race" else 1.0
 
-    def enrol(self, hardware: Hardware | None) -> int:
+    def write_manifest(self, hardware: Hardware | None) -> int:
         """Enters the sweep in its folder's manifest, and counts the trials that are missing."""
-        folder.enrolled(self.out, folder.describe(self.structures, None))
+        folder.merged_manifest(self.out, folder.describe(self.structures, None))
         results = folder.Results(self.out)
         results.refresh()
-        if missing := sum(t not in results.trials for job in self.structures for t in job.trials):
-            self.request.rehearse(self.structures, self.keys.search == "race")
+        if missing := sum(t not in results.trials for spec in self.structures for t in spec.trials):
+            self.request.check_answerable(self.structures, self.keys.search == "race")
         if not self.keys.dry_run:
             trainer = hardware if missing else None
-            folder.enrol(self.out, folder.describe(self.structures, trainer, results.trials))
+            folder.write_manifest(
+                self.out, folder.describe(self.structures, trainer, results.trials)
+            )
         return missing
 
-    def jobs(self, hardware: Hardware, assist: bool) -> list[Job]:
+    def specs(self, hardware: Hardware, steal_work: bool) -> list[PackSpec]:
         """This launch's packs, in the order in which it trains them."""
         wholes = self.structures
         if self.keys.shard:
             index, count = self.keys.shard
             dealt = shards.deal(self.structures, count)
-            others = [job for shard in dealt[index + 1 :] + dealt[:index] for job in shard]
-            wholes = dealt[index] + (others if assist else [])
-        return [job for whole in wholes for job in plan.fit(whole, hardware)]
+            others = [spec for shard in dealt[index + 1 :] + dealt[:index] for spec in shard]
+            wholes = dealt[index] + (others if steal_work else [])
+        return [spec for whole in wholes for spec in plan.fit(whole, hardware)]
 
 
-def _train(sweep: Sweep, hardware: Hardware, assist: bool) -> pd.DataFrame:
+def _train(sweep: Sweep, hardware: Hardware, steal_work: bool) -> pd.DataFrame:
     keys, out, pod = sweep.keys, sweep.out, hosts.current()
     if keys.eager:
         with backend.precision(keys.precision):
             return eager.run(sweep.structures)
-    jobs = sweep.jobs(hardware, assist)
+    specs = sweep.specs(hardware, steal_work)
     identities = [dict(entry.identity) for entry in sweep.experiments]
-    plans = pod.gather([[job.name for job in jobs], identities, keys.keep_models, keys.dry_run])
+    plans = pod.gather([[spec.name for spec in specs], identities, keys.keep_models, keys.dry_run])
     if any(other != plans[0] for other in plans):
         raise InputError(
             "The hosts plan different trials. Give all the same command, data and kind of device."
         )
     if keys.dry_run and pod.count > 1:
         raise InputError("dry_run=true measures one host. Run it on one, without the others.")
-    pod.lead(lambda: sweep.enrol(hardware))
+    pod.lead(lambda: sweep.write_manifest(hardware))
     if pod.leads:
         _announce(sweep, hardware)
     else:
@@ -154,13 +143,15 @@ def _train(sweep: Sweep, hardware: Hardware, assist: bool) -> pd.DataFrame:
         console().print(f"This is host {pod.index} of {pod.count}. Host 0 reports.")
     with backend.precision(keys.precision):
         if keys.dry_run:
-            return estimate.dry_run(jobs, out, hardware, sweep.share)
-        if pod.count == 1 and not assist:  # The estimate is for one host that trains all its jobs.
-            estimate.warn_if_long(jobs, out, hardware, sweep.share)
+            return estimate.dry_run(specs, out, hardware, sweep.share)
+        if (
+            pod.count == 1 and not steal_work
+        ):  # The estimate is for one host that trains all its packs.
+            estimate.warn_if_long(specs, out, hardware, sweep.share)
         if keys.search == "race":
             results = racing.run(sweep.structures, out, hardware, keys)
         else:
-            training.train(jobs, out, hardware, keys, patient=not assist)
+            training.train(specs, out, hardware, keys, wait_for_others=not steal_work)
             results = _select(studies.folder.read_results(out), sweep.experiments)
     if pod.leads:
         _conclude(sweep, results)
@@ -179,7 +170,7 @@ def _await_folder(out: epath.Path) -> None:
 
 
 def _conclude(sweep: Sweep, results: pd.DataFrame) -> None:
-    asked = sum(len(job.trials) for job in sweep.structures)
+    asked = sum(len(spec.trials) for spec in sweep.structures)
     missing = asked - int((results["task"] == 0).sum())
     if missing and sweep.keys.search != "race":
         console().print(
@@ -208,7 +199,7 @@ def _announce(sweep: Sweep, hardware: Hardware) -> None:
         say(f"The race trains {sweep.share:.1%} of those steps.")
     if sweep.keys.shard:
         index, count = sweep.keys.shard
-        own = sum(len(job.trials) for job in shards.deal(sweep.structures, count)[index])
+        own = sum(len(spec.trials) for spec in shards.deal(sweep.structures, count)[index])
         say(f"Shard {index}/{count} has {_count(own, 'trial')}.")
 
 

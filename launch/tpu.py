@@ -8,19 +8,21 @@ Exit status: 0 done, 2 wrong input, 75 stopped by a signal after saving.
 
 import sys
 
-from launch import cli
+from launch.runtime import cli
 
 
 def usage() -> str:
     """Every key with its default, and the names that keys take."""
-    from launch import manual
+    from launch.commands import manual
 
     return f"{__doc__}\n{manual.sweep_keys()}"
 
 
 def command(arguments: list[str]) -> None:
     """Runs a command line."""
-    from launch import keys, report, sweep
+    from launch import sweep
+    from launch.planning import report
+    from launch.settings import keys
 
     sweep.execute(keys.check(keys.parse(arguments)), report.DEFAULT_STUDY)
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from core import Dense, Design, Feedback, Learner, Method, Model, Step, map_layers
-from core.units import Layer
+from core.nn.units import Layer
 
 
 class NormalizeProject(Method):

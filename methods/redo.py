@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from core import RESETS_UNITS, Learner, Method, Step, reset_units, searched, when
-from core.units import relative
+from core.nn.units import relative
 
 
 class ReDo(Method):

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from core import Feedback, Learner, Method, Step, map_layers, searched
-from core.units import Layer
+from core.nn.units import Layer
 
 
 class WeightClipping(Method):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import grain
 
-from core.data import Batches, Exam
+from core.data import Batches, EvalSet
 from streams.shifts import Task
 from streams.stream import Stream
 
@@ -20,7 +20,7 @@ class Block:
         start, stop: The steps done before and after it, over all tasks.
         starts_task, ends_task: Whether it holds the task's first step, and its last.
         batches: One entry per seed.
-        exams: Likewise if the block ends a task, else empty.
+        eval_sets: Likewise if the block ends a task, else empty.
     """
 
     start: int
@@ -28,7 +28,7 @@ class Block:
     starts_task: bool
     ends_task: bool
     batches: list[Batches]
-    exams: list[Exam]
+    eval_sets: list[EvalSet]
 
 
 def blocks(stream: Stream, seeds: Sequence[int], length: int, start: int = 0) -> grain.IterDataset:
@@ -53,9 +53,9 @@ def blocks(stream: Stream, seeds: Sequence[int], length: int, start: int = 0) ->
             for task, seed in zip(tasks, seeds, strict=True)
         ]
         ends_task = last == stream.steps
-        size = max(map(stream.exam_batches, tasks))
-        exams = [stream.exam(task, size) for task in tasks if ends_task]
-        return Block(offset + first, offset + last, first == 0, ends_task, batches, exams)
+        size = max(map(stream.eval_batches, tasks))
+        eval_sets = [stream.eval_set(task, size) for task in tasks if ends_task]
+        return Block(offset + first, offset + last, first == 0, ends_task, batches, eval_sets)
 
     index, within = divmod(start, stream.steps)
     numbers = grain.MapDataset.range(index * per_task + within // length, stream.tasks * per_task)

@@ -6,15 +6,15 @@ import math
 import jax
 import numpy as np
 
-from core.contract import blame
-from core.data import Batches, Exam, Examples, Reorder
+from core.data import Batches, EvalSet, Examples, Reorder
+from core.engine.contract import user_code_errors
 from core.errors import InputError
-from core.keys import host_generator
+from core.random import host_generator
 from streams.datasets import Dataset
 from streams.shifts import Shift, Task
 
 TRAIN_EXAM_LIMIT = 10_000
-EXAM_BATCH = 256
+EVAL_BATCH = 256
 SAMPLE = 512
 
 
@@ -44,7 +44,7 @@ class Stream:
         """One task of a seed's sequence."""
         base = self._unshifted(seed)
         name, generator = type(self.shift).__name__, host_generator(seed, "shift", index)
-        with blame(f"Task {index} of {name}"):
+        with user_code_errors(f"Task {index} of {name}"):
             task = self.shift(base, index, self.tasks, generator)
             shape, labels = task.targets.shape, task.targets[task.train]
         if shape != base.targets.shape:
@@ -78,20 +78,20 @@ class Stream:
         walk = np.concatenate(epochs)[first % size :][: last - first]
         return _select(task, walk.reshape(stop - start, self.batch_size))
 
-    def exam(self, task: Task, batches: int) -> Exam:
+    def eval_set(self, task: Task, batches: int) -> EvalSet:
         """The examples that a task is scored on, padded to that many batches."""
         parts = self._examined(task)
         indices = np.concatenate(parts)
         splits = np.repeat(np.arange(len(parts), dtype=np.int8), [len(part) for part in parts])
-        padding = (0, batches * EXAM_BATCH - len(indices))
-        indices = np.pad(indices, padding).reshape(batches, EXAM_BATCH)
+        padding = (0, batches * EVAL_BATCH - len(indices))
+        indices = np.pad(indices, padding).reshape(batches, EVAL_BATCH)
         splits = np.pad(splits, padding, constant_values=-1).reshape(indices.shape)
         sample = np.resize(task.train, (1, SAMPLE))  # A smaller task repeats its examples.
-        return Exam(_select(task, indices), splits, _select(task, sample))
+        return EvalSet(_select(task, indices), splits, _select(task, sample))
 
-    def exam_batches(self, task: Task) -> int:
-        """How many batches the task's exam needs."""
-        return math.ceil(sum(map(len, self._examined(task))) / EXAM_BATCH)
+    def eval_batches(self, task: Task) -> int:
+        """How many batches the task's evaluation needs."""
+        return math.ceil(sum(map(len, self._examined(task))) / EVAL_BATCH)
 
     def _examined(self, task: Task) -> list[np.ndarray]:
         splits = (task.train[:TRAIN_EXAM_LIMIT], task.validation, task.test)

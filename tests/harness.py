@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from core import MLP, Design, ResNet18, Step
+from core.engine.pack import stack
+from core.engine.trial import initial_model
 from core.objectives import Classification
-from core.pack import stack
 from core.rule import Rule
-from core.trial import initial_model
 from streams.datasets import Dataset
 
 TINY_MLP = Design(MLP, input_shape=(6,), outputs=3, widths=(8, 7))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 import studies
-from launch.presets.design import METHODS
+from launch.settings.presets.design import METHODS
 
 CONFIGS, SEEDS = 40, 20
 

@@ -20,10 +20,11 @@ from pathlib import Path
 from typing import Any
 
 from core.errors import InputError, unknown
-from launch import cli, keys
 from launch.bench import launches, throughput, workloads
 from launch.bench.contest import isolated
 from launch.bench.throughput import Figures, Options
+from launch.runtime import cli
+from launch.settings import keys
 
 PARTS = {
     part.__name__: part

@@ -10,16 +10,19 @@ import time
 from pathlib import Path
 from typing import Any
 
-from core.checkpoint import Snapshot
-from launch import backend, folder, hosts, sweep, training
-from launch.backend import Hardware
+from core.engine.checkpoint import Snapshot
+from launch import sweep
 from launch.bench import workloads
 from launch.bench.contest import isolated, peak_bytes
 from launch.bench.throughput import Figures, Options
-from launch.checkpoints import Checkpoints
-from launch.keys import check
-from launch.plan import Job
-from launch.probe import Probe
+from launch.planning.plan import PackSpec
+from launch.planning.probe import Probe
+from launch.runtime import backend, hosts
+from launch.runtime.backend import Hardware
+from launch.settings.keys import check
+from launch.store import folder
+from launch.store.checkpoints import Checkpoints
+from launch.training import training
 
 
 def host(options: Options) -> Figures:
@@ -29,24 +32,24 @@ def host(options: Options) -> Figures:
     with backend.precision(options.precision):
         probe = Probe(workloads.first_pack(given, hardware), hardware)
         probe.warm_up()
-        length = probe.job.block_length(hardware)
+        length = probe.spec.block_length(hardware)
         step = probe.step_seconds(0)
         count = round(4 * options.rounds * options.seconds / step / length)
-        job = workloads.first_pack(given | {"steps": max(count, 1) * length}, hardware)
-        _compile(job, hardware)
-        folder.enrol(out, folder.describe([job], hardware))
+        spec = workloads.first_pack(given | {"steps": max(count, 1) * length}, hardware)
+        _compile(spec, hardware)
+        folder.write_manifest(out, folder.describe([spec], hardware))
         keys, began, busy = check(given), time.perf_counter(), time.thread_time()
         with contextlib.redirect_stdout(io.StringIO()):
-            training.train([job], out, hardware, keys)
+            training.train([spec], out, hardware, keys)
         loop = (time.thread_time() - busy) / (time.perf_counter() - began)
     began = time.perf_counter()
-    Checkpoints(out).save(job, 1, hosts.current(), (job, Snapshot.of(probe.pack.state(), {})))
+    Checkpoints(out).save(spec, 1, hosts.current(), (spec, Snapshot.of(probe.pack.state(), {})))
     saving = time.perf_counter() - began
     _, inspecting = probe.scoring_seconds()  # With nothing to score, that leaves the diagnostics.
     return {
         "loop_share": loop,
         "save_seconds": saving,
-        "diagnostics_share": inspecting / (probe.job.experiment.setting.steps * step),
+        "diagnostics_share": inspecting / (probe.spec.experiment.setting.steps * step),
         "host_share": loop + saving / keys.checkpoint_every,
     }
 
@@ -90,8 +93,8 @@ def _mlp(options: Options) -> dict[str, Any]:
     return keys | {"precision": options.precision}
 
 
-def _compile(job: Job, hardware: Hardware) -> None:
-    probe = Probe(job, hardware)
+def _compile(spec: PackSpec, hardware: Hardware) -> None:
+    probe = Probe(spec, hardware)
     probe.warm_up()
     probe.scoring_seconds()
 

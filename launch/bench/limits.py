@@ -6,9 +6,9 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from core.seating import Seating, over_pack
-from launch.backend import Hardware
+from core.engine.device_layout import DeviceLayout, over_pack
 from launch.bench.contest import Contender, repeated
+from launch.runtime.backend import Hardware
 
 
 def products(hardware: Hardware) -> Contender:
@@ -30,10 +30,10 @@ def _on_every_device(
     function: Callable[[Array, Array], Array], array: np.ndarray, work: float, hardware: Hardware
 ) -> Contender:
     count = len(hardware.devices)
-    seating = Seating.plan(count, 1, hardware.devices)
+    layout = DeviceLayout.plan(count, 1, hardware.devices)
     copies = np.broadcast_to(array, (count, *array.shape))
-    state, other = (seating.place(copies, "trial") for _ in range(2))
-    program = over_pack(function, ("trial", "trial"), seating.devices, donate=True)
+    state, other = (layout.place(copies, "trial") for _ in range(2))
+    program = over_pack(function, ("trial", "trial"), layout.devices, donate=True)
 
     def call() -> None:
         nonlocal state

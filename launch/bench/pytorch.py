@@ -12,35 +12,35 @@ from torch import Tensor, nn
 
 from core import ResNet18
 from launch.bench.contest import Contender, repeated
-from launch.plan import Job
+from launch.planning.plan import PackSpec
 
 
-def contender(job: Job, precision: str, compiled: bool) -> Contender:
-    """Steps per second of a job's first trial, on all of the CPU's threads or on one GPU."""
+def contender(spec: PackSpec, precision: str, compiled: bool) -> Contender:
+    """Steps per second of a pack's first trial, on all of the CPU's threads or on one GPU."""
     device = "cuda" if torch.cuda.is_available() else "cpu"
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = precision == "tf32"
     torch.backends.cudnn.benchmark = True
     torch.set_flush_denormal(True)
-    examples, stream = job.experiment.examples, job.experiment.stream
+    examples, stream = spec.experiment.examples, spec.experiment.stream
     task = stream.task(0, 0)
-    hp: Mapping[str, Any] = job.configs[0].values
+    hp: Mapping[str, Any] = spec.configs[0].values
     inputs, centre, scale, labels = (
         torch.as_tensor(array, device=device)
         for array in (examples.inputs, examples.centre, examples.scale, task.targets.astype(int))
     )
-    model = _model(job).to(device, memory_format=torch.channels_last)
-    order = torch.randperm(len(centre), device=device) if job.method.name == "upgd" else None
+    model = _model(spec).to(device, memory_format=torch.channels_last)
+    order = torch.randperm(len(centre), device=device) if spec.method.name == "upgd" else None
 
     def loss(indices: Tensor) -> Tensor:
         x = (inputs[indices] - centre) * scale
         x = x if order is None else x[:, order]
-        if job.problem.design.model is ResNet18:
+        if spec.problem.design.model is ResNet18:
             x = x.view(len(x), *examples.shape).permute(0, 3, 1, 2)
         with torch.autocast(device, torch.bfloat16, enabled=precision == "bfloat16"):
             return nn.functional.cross_entropy(model(x), labels[indices])
 
     prepare: Callable = torch.compile if compiled else lambda function: function
-    if job.method.name == "upgd":
+    if spec.method.name == "upgd":
         update = _upgd(list(model.parameters()), prepare, **hp)
     else:
         betas = hp["beta1"], hp["beta2"]
@@ -86,8 +86,8 @@ def _upgd(
     return lambda: update([w.grad for w in weights])
 
 
-def _model(job: Job) -> nn.Module:
-    design = job.problem.design
+def _model(spec: PackSpec) -> nn.Module:
+    design = spec.problem.design
     if design.model is not ResNet18:
         sizes = (math.prod(design.input_shape), *design.widths, design.outputs)
         layers = [(nn.Linear(*pair), nn.ReLU(inplace=True)) for pair in itertools.pairwise(sizes)]

@@ -8,13 +8,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from core.cost import step_cost
-from launch import backend
+from core.engine.cost import step_cost
 from launch.bench import limits, workloads
 from launch.bench.contest import Contender, alternate, peak_bytes
-from launch.plan import Job
-from launch.presets.design import METHODS
-from launch.probe import Probe
+from launch.planning.plan import PackSpec
+from launch.planning.probe import Probe
+from launch.runtime import backend
+from launch.settings.presets.design import METHODS
 
 Figures = dict[str, Any]
 
@@ -69,21 +69,21 @@ def _measure(work: Mapping[str, dict[str, Any]], options: Options, peer: bool = 
         peak = peak_bytes()
         ours = {name: _contender(probe) for name, probe in probes.items()}
         best = {"flops": limits.products(hardware), "bytes": limits.bandwidth(hardware)}
-        peers = _peers(next(iter(probes.values())).job, options, hardware) if peer else {}
+        peers = _peers(next(iter(probes.values())).spec, options, hardware) if peer else {}
         rates = alternate(best | ours | peers, options.rounds, options.seconds)
     fastest = max((rates[name] for name in peers), default=None)
 
-    def row(job: Job, rate: float, warm_up: float) -> Figures:
-        flops = rate * step_cost(job.problem.design, job.experiment.setting.batch_size).flops
-        block = job.block_length(hardware) * len(job.trials) / rate
+    def row(spec: PackSpec, rate: float, warm_up: float) -> Figures:
+        flops = rate * step_cost(spec.problem.design, spec.experiment.setting.batch_size).flops
+        block = spec.block_length(hardware) * len(spec.trials) / rate
         return {
-            "configs": len(job.configs),
-            "seeds": len(job.seeds),
+            "configs": len(spec.configs),
+            "seeds": len(spec.seeds),
             "trial_steps_per_second": rate,
             "flops": flops,
             "share_of_products": flops / rates["flops"],
             # The least that a step moves: it reads and writes its state once.
-            "share_of_bandwidth": rate * 2 * job.state_bytes / rates["bytes"],
+            "share_of_bandwidth": rate * 2 * spec.state_bytes / rates["bytes"],
             "times_pytorch": fastest and rate / fastest,
             "compile_seconds": max(warm_up - block, 0),
         }
@@ -93,15 +93,15 @@ def _measure(work: Mapping[str, dict[str, Any]], options: Options, peer: bool = 
         "limits": {"flops": rates["flops"], "bytes_per_second": rates["bytes"]},
         "peers": {name: rates[name] for name in peers},
         "peak_bytes": peak,
-        "workloads": {k: row(probe.job, rates[k], warm_ups[k]) for k, probe in probes.items()},
+        "workloads": {k: row(probe.spec, rates[k], warm_ups[k]) for k, probe in probes.items()},
     }
 
 
 def _contender(probe: Probe) -> Contender:
-    return lambda seconds: len(probe.job.trials) / probe.step_seconds(seconds)
+    return lambda seconds: len(probe.spec.trials) / probe.step_seconds(seconds)
 
 
-def _peers(job: Job, options: Options, hardware: backend.Hardware) -> dict[str, Contender]:
+def _peers(spec: PackSpec, options: Options, hardware: backend.Hardware) -> dict[str, Contender]:
     if importlib.util.find_spec("torch") is None:
         return {}
     pytorch = importlib.import_module("launch.bench.pytorch")
@@ -109,9 +109,9 @@ def _peers(job: Job, options: Options, hardware: backend.Hardware) -> dict[str, 
     if platform != hardware.devices[0].platform:
         logging.warning("PyTorch and JAX find different hardware, so they are not compared.")
         return {}
-    peers = {"pytorch_eager": pytorch.contender(job, options.precision, compiled=False)}
+    peers = {"pytorch_eager": pytorch.contender(spec, options.precision, compiled=False)}
     try:
-        peers["pytorch_compiled"] = pytorch.contender(job, options.precision, compiled=True)
+        peers["pytorch_compiled"] = pytorch.contender(spec, options.precision, compiled=True)
     except RuntimeError as error:
         logging.warning("torch.compile failed, so eager PyTorch stands alone: %s", error)
     return peers

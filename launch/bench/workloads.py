@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from launch import experiment, plan, presets
-from launch.backend import Hardware
-from launch.keys import check
-from launch.plan import Job
+from launch.planning import experiment, plan
+from launch.planning.plan import PackSpec
+from launch.runtime.backend import Hardware
+from launch.settings import presets
+from launch.settings.keys import check
 
 _EXAMPLES = 20_000
 # Small enough for nothing to diverge, and many enough to fill an accelerator.
@@ -63,7 +64,7 @@ def streaming(folder: Path, configs: int) -> dict[str, Any]:
     }
 
 
-def first_pack(given: dict[str, Any], hardware: Hardware) -> Job:
+def first_pack(given: dict[str, Any], hardware: Hardware) -> PackSpec:
     """The pack that a launch with these keys would begin with."""
     keys = check(given)
     return plan.plan(experiment.prepare(presets.resolve(given["preset"], keys), keys), hardware)[0]

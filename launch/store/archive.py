@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 from etils import epath
 
-from core import checkpoint
-from core.checkpoint import DamagedCheckpoint, Snapshot
-from launch.experiment import Trial
+from core.engine import checkpoint
+from core.engine.checkpoint import DamagedCheckpoint, Snapshot
+from launch.planning.experiment import Trial
 from launch.store import files
 
 INDEX = "index.json"

@@ -29,7 +29,7 @@ EXPIRY = 120.0
 Name = tuple[str | int, ...]
 
 
-class Lapsed(Exception):
+class LeaseExpired(Exception):
     """A claim was not renewed in time, so another launch may have taken it over."""
 
 
@@ -81,11 +81,11 @@ class Lease:
         """Gives the next renewal something to tell `launch.status`. It writes nothing itself.
 
         Raises:
-            Lapsed: The process was suspended or cut off from the folder for too long.
+            LeaseExpired: The process was suspended or cut off from the folder for too long.
         """
         self._claim = dataclasses.replace(self._claim, step=step, speed=speed)
         if self._lapsed():
-            raise Lapsed
+            raise LeaseExpired
 
     def release(self) -> None:
         """Gives the claim up."""
@@ -118,13 +118,13 @@ def take(folder: epath.Path, names: Iterable[Name]) -> Lease | None:
     wanted = set(names)
     lease, granted = Lease(folder, wanted), False
     try:
-        rivals = []
+        other_claims = []
         for path, claim in _all(folder):
             if not (claim and claim.alive):
                 files.remove(path)
             elif path != lease.path and not wanted.isdisjoint(claim.names):
-                rivals.append(claim)
-        granted = not rivals
+                other_claims.append(claim)
+        granted = not other_claims
     finally:
         if not granted:
             lease.release()

@@ -8,10 +8,9 @@ from typing import Any
 import pandas as pd
 from etils import epath
 
-from core.checkpoint import DamagedCheckpoint
-from launch import folder
-from launch.experiment import Trial
-from launch.store import archive, claims, files
+from core.engine.checkpoint import DamagedCheckpoint
+from launch.planning.experiment import Trial
+from launch.store import archive, claims, files, folder
 from launch.store.archive import Archive
 from launch.store.models import Models
 from studies.folder import read_results
@@ -28,7 +27,7 @@ def merge(sources: Sequence[epath.Path], out: epath.Path) -> int:
         manifest = _joined(folder.manifest_of(out), manifest, out)
     for source in sources:
         read_results(source)  # A damaged file is named before anything is written.
-    folder.enrol(out, manifest)
+    folder.write_manifest(out, manifest)
     with claims.exclusive(out, "merge"):
         results, models, added = folder.Results(out), Models(out), 0
         results.refresh()

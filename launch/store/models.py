@@ -9,17 +9,18 @@ import jax.numpy as jnp
 from etils import epath
 
 import studies
-from core import Design, Model, checkpoint
-from core.checkpoint import DamagedCheckpoint, Snapshot
+from core import Design, Model
+from core.engine import checkpoint
+from core.engine.checkpoint import DamagedCheckpoint, Snapshot
 from core.errors import InputError, unknown
-from core.initializers import INITIALIZERS
+from core.nn.initializers import INITIALIZERS
 from core.rule import Rule
-from launch import components
-from launch.experiment import Trial
-from launch.folder import locate, manifest_of
-from launch.plan import Job
+from launch.planning.experiment import Trial
+from launch.planning.plan import PackSpec
+from launch.settings import components
 from launch.store import archive, files
 from launch.store.archive import Archive
+from launch.store.folder import locate, manifest_of
 
 
 class Models:
@@ -39,19 +40,19 @@ class Models:
                     self.archives |= dict.fromkeys(found.trials, found)
                     self._read.add(path.name)
 
-    def store(self, job: Job, models: Model) -> None:
+    def store(self, spec: PackSpec, models: Model) -> None:
         """Keeps a finished pack's models, with what it takes to rebuild them without the data."""
-        path, design = self._folder / job.name, job.experiment.design
+        path, design = self._folder / spec.name, spec.experiment.design
         part = archive.save(
             path / "0",
-            job.steps,
-            job.trials,
+            spec.steps,
+            spec.trials,
             Snapshot(checkpoint.flatten(models), {}),
             input_shape=design.input_shape,
             outputs=design.outputs,
-            configs={config.label: dict(config.values) for config in job.configs},
+            configs={config.label: dict(config.values) for config in spec.configs},
         )
-        Archive(path, job.steps, [part]).commit()
+        Archive(path, spec.steps, [part]).commit()
 
 
 def load_model(

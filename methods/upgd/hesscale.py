@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from core import Activation, Conv, Dense, Design, InputError, Model
-from core.models import CNN, MLP
+from core.nn.models import CNN, MLP
 from core.objectives import Classification, Objective, Outputs, Targets
 
 Stage = Callable[[Array], Array]

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from core import Design, InputError, map_units
-from core.models import CNN
+from core.nn.models import CNN
 from methods.crelu import CRELU
 
 CIFAR = Design(CNN, (32, 32, 3), 10, CNN.default_widths)

@@ -3,8 +3,9 @@ import jax
 import numpy as np
 import pytest
 
-from core import MLP, Design, trial
+from core import MLP, Design
 from core.diagnostics import Diagnostics
+from core.engine import trial
 from core.objectives import Classification
 from streams import Shuffled, inputs
 from streams.stream import Stream
@@ -15,12 +16,12 @@ DATA = synthetic_images(train=600)
 EXAMPLES = inputs.prepare(DATA)
 DESIGN = Design(MLP, EXAMPLES.shape, DATA.classes, (10, 10))
 STREAM = Stream(DATA, EXAMPLES.shape, Shuffled(), tasks=1, steps=1, batch_size=1)
-SAMPLE = STREAM.exam(STREAM.task(0, 0), 4).sample
+SAMPLE = STREAM.eval_set(STREAM.task(0, 0), 4).sample
 
 
 @eqx.filter_jit
 def diagnose(model, initial):
-    problem = trial.Problem(DESIGN, Classification(), (Diagnostics(),))
+    problem = trial.TrialSpec(DESIGN, Classification(), (Diagnostics(),))
     return trial.inspect(problem, model, initial, SAMPLE, EXAMPLES)
 
 

@@ -7,9 +7,9 @@ import pytest
 from jax import lax
 
 from core import MLP, BatchNorm, Conv, Design, ResNet18, max_pool
-from core.cost import step_cost
-from core.initializers import lecun_normal
-from core.measures import Tally
+from core.engine.cost import step_cost
+from core.measures import RunningSums
+from core.nn.initializers import lecun_normal
 from core.threefry import THREEFRY
 
 
@@ -108,5 +108,5 @@ def test_a_tally_of_a_long_task_keeps_its_digits():
     def add(tally, _):
         return tally.add({"loss": jnp.float32(0.1)}), None
 
-    tally, _ = lax.scan(add, Tally.empty(["loss"]), length=100_000)
+    tally, _ = lax.scan(add, RunningSums.empty(["loss"]), length=100_000)
     assert tally.means(100_000)["loss"] == pytest.approx(0.1, rel=2e-7)

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 from core import MLP, Design
+from core.engine.device_layout import DeviceLayout, over_pack
+from core.engine.pack import Pack
+from core.engine.trial import TrialSpec
 from core.objectives import Classification
-from core.pack import Pack
 from core.rule import Rule
-from core.seating import Seating, over_pack
-from core.trial import Problem
 from methods import CBP, HareTortoise, ShrinkPerturb
 from streams import Permuted, inputs
 from streams.loader import blocks
@@ -21,7 +21,7 @@ from tests.harness import ADAM, SGD, Stepper, synthetic_images
 
 DATA = synthetic_images()
 EXAMPLES = inputs.prepare(DATA)
-PROBLEM = Problem(Design(MLP, EXAMPLES.shape, DATA.classes, (8,)), Classification())
+PROBLEM = TrialSpec(Design(MLP, EXAMPLES.shape, DATA.classes, (8,)), Classification())
 STREAM = Stream(DATA, EXAMPLES.shape, Permuted(), tasks=2, steps=12, batch_size=8)
 RESETTING = ADAM | {"decay": 0.9, "maturity": 2}
 CONFIGS = [
@@ -37,7 +37,7 @@ def train(configs, seeds, devices=1, method=CBP, length=4, start=0, stop=None, s
     for block in blocks(STREAM, seeds, length, start):
         pack.train(block.batches, block.start, block.starts_task)
         if block.ends_task:
-            tasks.append(pack.measure(STREAM.steps, block.exams))
+            tasks.append(pack.measure(STREAM.steps, block.eval_sets))
         if block.stop == stop:
             break
     return pack, tasks
@@ -73,7 +73,7 @@ def test_a_trial_alone_equals_itself_in_a_pack(packed):
 @pytest.mark.smoke
 def test_three_devices_equal_one(packed):
     pack, tasks = train([*CONFIGS, CONFIGS[0]], [0, 1], devices=3)
-    assert (len(pack.seating.devices), pack.seating.trials_per_device) == (3, 4)  # Padded.
+    assert (len(pack.layout.devices), pack.layout.trials_per_device) == (3, 4)  # Padded.
     assert_close(leaves(pack, tasks, slice(8)), leaves(*packed))
 
 
@@ -145,19 +145,19 @@ def test_the_engine_gives_what_stepping_by_hand_gives(method, values):
 @pytest.mark.smoke
 def test_matrix_decompositions_are_never_batched_on_a_cpu():
     """Batched, they deadlock the CPU devices' thread pool."""
-    seating = Seating.plan(6, 2, jax.devices())
+    layout = DeviceLayout.plan(6, 2, jax.devices())
     matrices = np.random.default_rng(0).normal(size=(12, 5, 4)).astype(np.float32)
-    arguments = seating.place(matrices, "trial"), seating.place(np.float32([1, 2]), "seed")
-    program = over_pack(lambda a, k: k * jnp.linalg.svdvals(a), ("trial", "seed"), seating.devices)
+    arguments = layout.place(matrices, "trial"), layout.place(np.float32([1, 2]), "seed")
+    program = over_pack(lambda a, k: k * jnp.linalg.svdvals(a), ("trial", "seed"), layout.devices)
     assert 'num_batch_dims = "0"' in program.lower(*arguments).as_text()
     expected = np.tile([[1], [2]], (6, 1)) * np.linalg.svd(matrices, compute_uv=False)
-    np.testing.assert_allclose(seating.fetch(program(*arguments)), expected, rtol=1e-4)
+    np.testing.assert_allclose(layout.fetch(program(*arguments)), expected, rtol=1e-4)
 
 
 def test_a_split_without_examples_is_not_measured(packed):
     stream = dataclasses.replace(STREAM, validation=0)
     block = next(block for block in blocks(stream, [0, 1], 4) if block.ends_task)
-    measures = packed[0].measure(STREAM.steps, block.exams)
+    measures = packed[0].measure(STREAM.steps, block.eval_sets)
     assert "test_loss" in measures
     assert "validation_loss" not in measures
 
@@ -173,9 +173,9 @@ def test_a_split_without_examples_is_not_measured(packed):
     ],
 )
 def test_configs_are_spread_first_and_seeds_when_that_wastes_less(configs, seeds, devices, groups):
-    seating = Seating.plan(configs, seeds, range(devices))
-    assert (seating.config_groups, seating.seed_groups) == groups
+    layout = DeviceLayout.plan(configs, seeds, range(devices))
+    assert (layout.config_groups, layout.seed_groups) == groups
 
 
 def test_cpus_split_the_seeds_where_that_wastes_no_more():
-    assert [Seating.plan(6, seeds, jax.devices()).seed_groups for seeds in (3, 4)] == [3, 1]
+    assert [DeviceLayout.plan(6, seeds, jax.devices()).seed_groups for seeds in (3, 4)] == [3, 1]

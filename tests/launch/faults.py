@@ -10,7 +10,7 @@ import signal
 import tempfile
 from pathlib import Path
 
-from launch import cli
+from launch.runtime import cli
 from studies.folder import read_results
 from tests.launch import processes, tiny
 

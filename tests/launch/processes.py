@@ -13,7 +13,8 @@ from pathlib import Path
 
 import jax
 
-from launch import cli, sweep, tpu
+from launch import sweep, tpu
+from launch.runtime import cli
 from tests.launch import tiny
 
 PATIENCE = 300

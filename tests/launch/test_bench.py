@@ -5,9 +5,10 @@ import json
 import pytest
 
 from core import InputError
-from launch import backend, plan
 from launch.bench import __main__ as bench
 from launch.bench import contest, limits, throughput, workloads
+from launch.planning import plan
+from launch.runtime import backend
 
 
 def test_contenders_take_turns_and_the_median_counts():

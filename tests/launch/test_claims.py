@@ -91,7 +91,7 @@ def test_a_second_launch_trains_the_rest_and_waits_for_the_first(tmp_path, monke
             processes.until(lambda: not claims.read(epath.Path(out)))
             schedule.refresh()
 
-        monkeypatch.setattr("launch.schedule.Schedule.pause", wait)
+        monkeypatch.setattr("launch.training.schedule.Schedule.pause", wait)
         with tiny.watch() as seen:
             results = tiny.run(out)
         assert processes.status(first) == (0 if fate == signal.SIGCONT else -fate)

@@ -8,9 +8,10 @@ import pytest
 
 import launch
 import studies
-from core.pack import Pack
-from launch import cli, tpu
-from launch.keys import Keys
+from core.engine.pack import Pack
+from launch import tpu
+from launch.runtime import cli
+from launch.settings.keys import Keys
 
 TINY = "methods=[online] streams=[shuffled,noisy] configs=4 tasks=2 steps=40 hp.optimizer=sgd"
 

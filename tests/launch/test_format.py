@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 
 import launch
-from launch import folder, merge, status
+from launch import merge, status
+from launch.store import folder
 from studies.folder import FORMAT
 from tests.launch import stored_sweep, tiny
 

@@ -56,7 +56,7 @@ def test_changed_data_is_refused(tmp_path, monkeypatch):
     def interrupt(*_, **__):
         raise launch.Stopped
 
-    monkeypatch.setattr("launch.training.train", interrupt)
+    monkeypatch.setattr("launch.training.training.train", interrupt)
     with pytest.raises(launch.Stopped):
         run(0)
     with pytest.raises(launch.InputError, match=r"dataset_hash.*the data has changed"):

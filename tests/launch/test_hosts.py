@@ -7,7 +7,7 @@ import socket
 import pytest
 
 import launch
-from launch import cli, hosts
+from launch.runtime import cli, hosts
 from tests.launch import processes, tiny
 
 

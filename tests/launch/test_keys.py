@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from core import InputError, LogUniform
-from launch import components, configs, presets
-from launch.keys import check, parse
-from launch.presets.design import METHODS, PAPER
+from launch.settings import components, configs, presets
+from launch.settings.keys import check, parse
+from launch.settings.presets.design import METHODS, PAPER
 
 
 def keys(line):

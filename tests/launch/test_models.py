@@ -5,7 +5,8 @@ import optax
 import pytest
 
 import launch
-from launch import keys, report
+from launch.planning import report
+from launch.settings import keys
 from launch.sweep import Sweep
 from tests.launch import tiny
 

@@ -17,10 +17,10 @@ import core
 import launch
 import methods
 import studies
-from core.contract import check_units
-from launch import components, configs
-from launch.keys import parse
-from launch.presets.design import QUICK
+from core.engine.contract import check_units
+from launch.settings import components, configs
+from launch.settings.keys import parse
+from launch.settings.presets.design import QUICK
 from tests.harness import synthetic_images
 
 EXAMPLES = Path(__file__).parents[2] / "docs/examples"

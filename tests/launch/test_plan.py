@@ -7,12 +7,15 @@ import jax
 import numpy as np
 import pytest
 
-from core import trial
-from core.pack import stack
-from core.seating import Seating, over_pack
-from launch import backend, estimate, experiment, folder, plan, presets
-from launch.keys import check
-from launch.probe import Probe
+from core.engine import trial
+from core.engine.device_layout import DeviceLayout, over_pack
+from core.engine.pack import stack
+from launch.planning import estimate, experiment, plan
+from launch.planning.probe import Probe
+from launch.runtime import backend
+from launch.settings import presets
+from launch.settings.keys import check
+from launch.store import folder
 from streams.loader import blocks
 
 
@@ -23,15 +26,15 @@ def experiments(**given):
 
 def test_packs_hold_every_trial_once_and_fit_the_memory():
     (entry,) = experiments(methods=["online", "cbp"], configs=14, seeds=5)
-    (largest,) = sorted(job.trial_bytes for job in plan.structures([entry]))[-1:]
+    (largest,) = sorted(spec.trial_bytes for spec in plan.structures([entry]))[-1:]
     hardware = dataclasses.replace(backend.configure(), memory=2.5 * largest)
-    jobs = plan.plan([entry], hardware)
-    assert sorted(trial for job in jobs for trial in job.trials) == sorted(entry.trials())
-    assert len(jobs) > 4
-    for job in jobs:
-        seating = Seating.plan(len(job.configs), len(job.seeds), hardware.devices)
-        assert seating.trials_per_device * job.trial_bytes <= hardware.memory
-        assert len({config.values["optimizer"] for config in job.configs}) == 1
+    specs = plan.plan([entry], hardware)
+    assert sorted(trial for spec in specs for trial in spec.trials) == sorted(entry.trials())
+    assert len(specs) > 4
+    for spec in specs:
+        layout = DeviceLayout.plan(len(spec.configs), len(spec.seeds), hardware.devices)
+        assert layout.trials_per_device * spec.trial_bytes <= hardware.memory
+        assert len({config.values["optimizer"] for config in spec.configs}) == 1
 
 
 def test_blocks_divide_the_task_where_they_can():
@@ -65,8 +68,8 @@ def test_only_a_sweep_of_over_a_day_is_announced(step, warned, tmp_path, monkeyp
     monkeypatch.setattr(estimate, "_measure", lambda *_: estimate.Timing(1, step, 0))
     hardware = backend.configure()
     asked = experiments(methods=["online"], tasks=100, steps=8_640_000, hp={"optimizer": "sgd"})
-    jobs = plan.plan(asked, hardware)
-    estimate.warn_if_long(jobs, folder.locate(str(tmp_path)), hardware)
+    specs = plan.plan(asked, hardware)
+    estimate.warn_if_long(specs, folder.locate(str(tmp_path)), hardware)
     assert ("about 10.0 days" in capsys.readouterr().out) == warned
 
 
@@ -97,22 +100,22 @@ def test_the_training_program_lowers_for_accelerators(
 ):
     monkeypatch.setattr(jax, "default_backend", lambda: platform)
     asked = experiments(model=model, methods=["cbp"], configs=3, hp={"optimizer": "adam"})
-    (job,) = plan.structures(asked)
-    seating = Seating.plan(3, 4, jax.devices())
-    block = next(iter(blocks(job.experiment.stream, job.seeds, 10)))
-    state = jax.tree.map(lambda leaf: np.zeros((12, *leaf.shape), leaf.dtype), job.outline)
+    (spec,) = plan.structures(asked)
+    layout = DeviceLayout.plan(3, 4, jax.devices())
+    block = next(iter(blocks(spec.experiment.stream, spec.seeds, 10)))
+    state = jax.tree.map(lambda leaf: np.zeros((12, *leaf.shape), leaf.dtype), spec.outline)
     arguments = [
         (state, "trial"),
-        (stack(job.rules), "config"),
-        (np.array(job.seeds, np.int32), "seed"),
+        (stack(spec.rules), "config"),
+        (np.array(spec.seeds, np.int32), "seed"),
         (stack(block.batches), "seed"),
-        (job.experiment.examples, "pack"),
+        (spec.experiment.examples, "pack"),
         (trial.Position(np.int32(0), np.True_), "pack"),
     ]
     per = [kind for _, kind in arguments]
-    program = over_pack(functools.partial(trial.train, job.problem), per, seating.devices)
+    program = over_pack(functools.partial(trial.train, spec.problem), per, layout.devices)
     with backend.precision(precision):
         export = jax.export.export(jax.jit(program), platforms=[platform])
-        text = export(*(seating.place(*argument) for argument in arguments)).mlir_module()
+        text = export(*(layout.place(*argument) for argument in arguments)).mlir_module()
     assert expected in text
     assert "callback" not in text

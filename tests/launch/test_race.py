@@ -8,7 +8,7 @@ import pytest
 
 import launch
 import studies
-from core.pack import Pack
+from core.engine.pack import Pack
 from studies import race
 
 KEYS = {"methods": "online", "streams": ["shuffled", "noisy"], "configs": 6, "seeds": 4}
@@ -21,7 +21,7 @@ def counting(patch, stop_after=None):
     blocks, train = [], Pack.train
 
     def counted(pack, batches, *rest):
-        blocks.append(pack.seating.configs * len(batches) * len(batches[0].indices))
+        blocks.append(pack.layout.configs * len(batches) * len(batches[0].indices))
         if len(blocks) == stop_after:
             signal.raise_signal(signal.SIGTERM)
         train(pack, batches, *rest)

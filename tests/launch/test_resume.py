@@ -12,7 +12,7 @@ import pytest
 
 import launch
 import studies
-from launch import cli, signals
+from launch.runtime import cli, signals
 from launch.store import files
 from tests.launch import faults, processes, tiny
 
@@ -77,7 +77,7 @@ def test_a_checkpoint_is_saved_whenever_its_interval_has_passed(tmp_path, monkey
     saved = []
     with tiny.watch(lambda *_: saved.append(_steps(tmp_path))) as seen:
         clock = (True, lambda: 10.0 * len(seen))
-        monkeypatch.setattr("launch.training.train.__defaults__", clock)
+        monkeypatch.setattr("launch.training.training.train.__defaults__", clock)
         tiny.run(tmp_path, checkpoint_every=15)
     assert saved[: tiny.BLOCKS + 1] == [[], [], [8], [8], [8, 16], [8, 16], []]
 
@@ -169,7 +169,7 @@ def test_a_sweep_begun_on_some_devices_finishes_on_others(tmp_path, first, then)
 
 def test_a_pack_that_runs_out_of_memory_goes_on_in_halves_from_its_checkpoint(paused, caplog):
     def allocate(number, pack):
-        if number < 4 and pack.seating.configs * pack.seating.seeds > 3:
+        if number < 4 and pack.layout.configs * pack.layout.seeds > 3:
             raise OUT_OF_MEMORY
 
     with tiny.watch(allocate) as seen:
@@ -183,7 +183,7 @@ def test_a_trial_that_fits_nowhere_is_explained(paused, monkeypatch):
         raise OUT_OF_MEMORY
 
     before = tiny.contents(paused)
-    monkeypatch.setattr("launch.trainer.Pack", allocate)
+    monkeypatch.setattr("launch.training.trainer.Pack", allocate)
     with pytest.raises(launch.InputError, match=r"single trial of cbp.*lower batch_size"):
         tiny.run(paused)
     assert tiny.contents(paused) == before

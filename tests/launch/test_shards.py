@@ -4,7 +4,9 @@ import shutil
 import pytest
 
 import launch
-from launch import keys, merge, report, shards
+from launch import merge
+from launch.planning import report, shards
+from launch.settings import keys
 from launch.sweep import Sweep
 from tests.launch import tiny
 
@@ -18,10 +20,10 @@ def structures():
 @pytest.mark.parametrize("count", [1, 2, 7, 40, 1000])
 def test_shards_hold_every_trial_once_at_nearly_equal_cost(structures, count):
     dealt = shards.deal(structures, count)
-    trials = collections.Counter(t for shard in dealt for job in shard for t in job.trials)
-    assert trials == collections.Counter(t for job in structures for t in job.trials)
-    assert len({shards.cost(job) for job in structures}) > 1
-    costs = [sum(shards.cost(job) * len(job.trials) for job in shard) for shard in dealt]
+    trials = collections.Counter(t for shard in dealt for spec in shard for t in spec.trials)
+    assert trials == collections.Counter(t for spec in structures for t in spec.trials)
+    assert len({shards.cost(spec) for spec in structures}) > 1
+    costs = [sum(shards.cost(spec) * len(spec.trials) for spec in shard) for shard in dealt]
     mean, trial = sum(costs) / count, max(map(shards.cost, structures))
     assert max(abs(cost - mean) for cost in costs) <= max(mean / 8, trial)
 

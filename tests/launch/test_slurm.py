@@ -10,7 +10,8 @@ import pytest
 from etils import epath
 
 import launch
-from launch import slurm, submission
+from launch import slurm
+from launch.commands import submission
 from launch.store import claims
 from tests.launch import processes, tiny
 
@@ -96,7 +97,7 @@ def test_shards_finish_a_sweep_through_a_requeue_and_make_its_report(tmp_path):
             os.killpg(submitter.pid, signal.SIGKILL)
     logs = "".join(path.read_text() for path in out.glob("slurm/*.out"))
     assert logs.count("Requeued job") == 1, logs
-    assert logs.count("Job completed successfully") == 2, logs
+    assert logs.count("PackSpec completed successfully") == 2, logs
     assert (out / "report/index.html").exists()
     assert tiny.stored_rows(out) == 12 * 40
     tiny.identical(tiny.run(out, **keys), tiny.run(tmp_path / "unbroken", **keys))

@@ -8,10 +8,11 @@ from etils import epath
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import launch
-from launch import curves, folder, status
-from launch.checkpoints import Checkpoints
-from launch.standing import Standing
-from launch.store import claims
+from launch import status
+from launch.commands import curves
+from launch.commands.standing import SweepStatus
+from launch.store import claims, folder
+from launch.store.checkpoints import Checkpoints
 from tests.launch import tiny
 
 HP = tiny.KEYS["hp"] | {"lr": [0.03, 0.003, 1e37]}
@@ -37,7 +38,7 @@ def test_status_counts_the_trials_and_names_the_best_without_writing(half, tmp_p
     assert "6 of 12 trials done, 0 running, 6 paused, 0 pending; 4 diverged." in said
     assert "Nothing is running" in said
     assert tiny.contents(tmp_path) == before
-    standing = Standing.read(half)
+    standing = SweepStatus.read(half)
     scores = standing.rows.query("method == 'cbp'").groupby("config")["test_accuracy"].mean()
     best = f"test_accuracy {scores.max():.4f} (seeds: 2) with {scores.idxmax()}"
     assert standing.methods["best"].tolist() == [best, ""]
@@ -47,7 +48,7 @@ def test_status_counts_the_trials_and_names_the_best_without_writing(half, tmp_p
 def test_time_left_is_the_remaining_steps_at_the_speed_of_the_launches(half):
     claim = claims.Claim(tuple(Checkpoints(half).paused()), "node", "", 1, time.time(), 16, 3.0)
     (half / "running/node.json").write_text(json.dumps(vars(claim)))
-    standing = Standing.read(half)
+    standing = SweepStatus.read(half)
     assert standing.methods["running"].tolist() == [0, 6]
     assert (standing.speed, standing.seconds_left) == (3.0, 6 * (24 - 16) / 3.0)
 
@@ -77,4 +78,4 @@ def test_status_wants_one_sweep_folder(tmp_path):
     with pytest.raises(launch.InputError, match="one sweep folder"):
         status.command([])
     with pytest.raises(ValueError, match="not a sweep folder"):
-        Standing.read(folder.locate(str(tmp_path)))
+        SweepStatus.read(folder.locate(str(tmp_path)))

@@ -5,9 +5,10 @@ import pytest
 import launch
 import studies
 from core import InputError
-from launch import components, configs, needs, presets
-from launch.keys import check
-from launch.report import Request
+from launch.planning import needs
+from launch.planning.report import Request
+from launch.settings import components, configs, presets
+from launch.settings.keys import check
 
 
 def settings(**given):

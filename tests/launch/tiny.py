@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 import launch
-from core.pack import Pack
-from launch import plan
+from core.engine.pack import Pack
+from launch.planning import plan
 
 KEYS = {
     "streams": ["permuted"],
@@ -56,7 +56,7 @@ def only(method):
 
 
 def short_blocks():
-    return mock.patch.object(plan.Job, "block_length", return_value=BLOCK)
+    return mock.patch.object(plan.PackSpec, "block_length", return_value=BLOCK)
 
 
 def run(out, **changes):
@@ -85,7 +85,7 @@ def watch(before=lambda number, pack: None):
 
     def watched(pack, batches, count, starts_task):
         before(len(seen), pack)
-        seen.append((count, pack.seating.configs * pack.seating.seeds))
+        seen.append((count, pack.layout.configs * pack.layout.seeds))
         train(pack, batches, count, starts_task)
 
     with mock.patch.object(Pack, "train", watched):

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from core import InputError
-from core.initializers import uniform
-from launch import components
+from core.nn.initializers import uniform
+from launch.settings import components
 from methods import METHODS
 from methods.snr import LENGTHS
 from tests.harness import ADAM, SGD, TINY_MLP, TINY_RESNET, Stepper, batches, dense_layers

@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 
-from core.initializers import lecun_normal
+from core.nn.initializers import lecun_normal
 from methods import METHODS
 from tests.harness import ADAM, SGD, TINY_MLP, Stepper, batches, dense_layers
 

@@ -11,7 +11,7 @@ import pytest
 from scipy.special import expit
 
 from core import InputError, Step
-from core.models import CNN
+from core.nn.models import CNN
 from core.objectives import Classification
 from methods import METHODS, StreamingRWalk, upgd_w
 from methods.crelu import CRELU

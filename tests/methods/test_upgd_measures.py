@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 from core import MLP, Design, InputError
-from core.initializers import uniform
+from core.nn.initializers import uniform
 from core.objectives import Regression
 from methods import SGDW
 from methods.upgd import SamplePlasticity, UtilityCorrelations

@@ -11,7 +11,7 @@ import optax
 import pytest
 
 from core import MLP, Conv, Dense, Design, Forward, Hidden, Model
-from core.units import relative
+from core.nn.units import relative
 from methods import CBP, ReDo
 from tests.harness import ADAM, Stepper
 

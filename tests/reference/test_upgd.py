@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from core import MLP, Activation, Conv, Design
-from core.models import CNN
+from core.nn.models import CNN
 from core.objectives import Classification, Regression
 from methods import METHODS
 from methods.upgd import VARIANTS, hesscale

@@ -26,9 +26,13 @@ def walk(source, seeds, length, start=0):
 @pytest.mark.parametrize("shift", [Shuffled(), Permuted(), Noisy()])
 def test_validation_and_test_examples_are_never_trained_on(shift):
     trained, found = walk(stream(shift), [3], 20)
-    exams = [block.exams[0] for block in found if block.ends_task]
+    eval_sets = [block.eval_sets[0] for block in found if block.ends_task]
     train, validation, test = (
-        {index for exam in exams for index in exam.batches.indices[exam.splits == split]}
+        {
+            index
+            for eval_set in eval_sets
+            for index in eval_set.batches.indices[eval_set.splits == split]
+        }
         for split in range(3)
     )
     assert test == set(range(400, 460))
@@ -111,9 +115,9 @@ def test_noisy_cleans_up_over_disjoint_chunks():
 def test_exams_are_capped():
     data = synthetic_images(train=20_000, test=3000, shape=(1, 1, 1))
     for cap, sizes in [(None, [10_000, 2000, 3000]), (2500, [2500, 2000, 2500])]:
-        exam = walk(stream(Shuffled(), data, evaluation=cap), [0], 50)[1][0].exams[0]
-        assert [(exam.splits == split).sum() for split in range(3)] == sizes
-    assert walk(stream(Shuffled(), evaluation=0), [0], 50)[1][0].exams[0].splits.size == 0
+        eval_set = walk(stream(Shuffled(), data, evaluation=cap), [0], 50)[1][0].eval_sets[0]
+        assert [(eval_set.splits == split).sum() for split in range(3)] == sizes
+    assert walk(stream(Shuffled(), evaluation=0), [0], 50)[1][0].eval_sets[0].splits.size == 0
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,1 @@
+"""Networks: the model interface, layers, norms, activations, initialisers and hidden units."""

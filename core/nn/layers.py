@@ -1,0 +1,87 @@
+"""Dense, convolutional and pooling layers. Each takes a whole batch, with channels last."""
+
+import functools
+import math
+import operator
+
+import equinox as eqx
+from jax import lax
+from jaxtyping import Array, Float
+
+from core.nn.windows import Table, take, windows
+
+Images = Float[Array, "batch height width channels"]
+
+
+class Dense(eqx.Module):
+    """y = W x + b."""
+
+    weight: Float[Array, "outputs inputs"]
+    bias: Float[Array, " outputs"]
+
+    def __call__(self, x: Float[Array, "batch inputs"]) -> Float[Array, "batch outputs"]:
+        # With the weight on the left, vmap merges the configs that share a batch into one wide
+        # product, and neither the weight nor its gradient is ever transposed.
+        return (self.weight @ x.T + self.bias[:, None]).T
+
+
+class Conv(eqx.Module):
+    """Cross-correlation with a square kernel and zero padding.
+
+    Inside a loop, XLA's CPU convolution is about ten times slower than the same sum written as
+    one matrix product over its windows, so `native` is for accelerators only.
+    """
+
+    weight: Float[Array, "outputs inputs size size"]
+    bias: Float[Array, " outputs"] | None
+    stride: int = eqx.field(static=True, default=1)
+    padding: int = eqx.field(static=True, default=0)
+    native: bool = eqx.field(static=True, default=False)
+
+    def __call__(self, x: Images) -> Images:
+        y = self._convolve(x) if self.native else self._multiply(x)
+        return y if self.bias is None else y + self.bias[None, None, None]
+
+    def _convolve(self, x: Images) -> Images:
+        strides, padding = (self.stride,) * 2, [(self.padding, self.padding)] * 2
+        layout = ("NHWC", "OIHW", "NHWC")
+        return lax.conv_general_dilated(x, self.weight, strides, padding, dimension_numbers=layout)
+
+    def _multiply(self, x: Images) -> Images:
+        (batch, height, width, inputs), (outputs, _, size, _) = x.shape, self.weight.shape
+        walk = windows(height, width, size, self.stride, self.padding)
+        kernel = self.weight.reshape(outputs, inputs, -1).transpose(0, 2, 1)
+        if height * width < size * size:
+            # Most taps would fall on padding: one dense layer over the whole image does less.
+            matrix = take(kernel, walk.taps).transpose(1, 0, 2, 3).reshape(-1, x[0].size)
+            y = x.reshape(batch, -1) @ matrix.T
+        elif walk.shape == (height, width) and self.stride == 1 and inputs >= outputs:
+            y = _by_rows(x, kernel.reshape(outputs, size, -1), walk.middle_row)
+        else:
+            patches = take(x.reshape(batch, -1, inputs), walk.pixels)
+            y = patches.reshape(-1, kernel[0].size) @ kernel.reshape(outputs, -1).T
+        return y.reshape(batch, *walk.shape, outputs)
+
+
+def _by_rows(x: Images, kernel: Float[Array, "outputs size taps"], middle_row: Table) -> Images:
+    """A convolution that keeps the image's size, as a sum of shifted products, one per kernel row.
+
+    All rows see the same pixels, a little higher or lower, so only one row's are gathered.
+    """
+    (batch, height, width, inputs), (outputs, size, taps) = x.shape, kernel.shape
+    strips = take(x.reshape(batch, -1, inputs), middle_row).reshape(-1, taps)
+
+    def term(row: int) -> Images:
+        y = (strips @ kernel[:, row].T).reshape(batch, height, width, outputs)
+        down, still = size // 2 - row, (0, 0, 0)
+        return lax.pad(y, y.dtype.type(0), (still, (down, -down, 0), still, still))
+
+    return functools.reduce(operator.add, map(term, range(size)))
+
+
+def max_pool(x: Images, size: int, stride: int, padding: int = 0) -> Images:
+    """The maximum of each window. Equal maxima share the gradient."""
+    batch, height, width, channels = x.shape
+    walk = windows(height, width, size, stride, padding)
+    seen = take(x.reshape(batch, -1, channels), walk.pixels, -math.inf)
+    return seen.max(2).reshape(batch, *walk.shape, channels)

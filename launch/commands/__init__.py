@@ -1,0 +1,1 @@
+"""What stands behind `launch.slurm`, `launch.status` and `--help`."""

@@ -1,0 +1,25 @@
+"""What `--help` says about the keys of a sweep."""
+
+import studies
+from core.nn.models import MODELS
+from launch.planning.report import DEFAULT_STUDY
+from launch.settings import keys
+from launch.settings.presets import PRESETS
+from methods import METHODS
+from streams import SHIFTS, datasets
+
+
+def sweep_keys() -> str:
+    """Every key with its default, and the names that keys take."""
+    defaults = {"study": DEFAULT_STUDY, "preset": "quick", "out": "runs/<preset>"}
+    defaults |= {"data": "<user cache>"}
+    defaults |= dict.fromkeys(("results", "columns", "file", "hp", "shard"), "")
+    names = {"study": studies.NAMES, "preset": PRESETS, "dataset": datasets.NAMES}
+    names |= {"model": MODELS, "streams": SHIFTS, "methods": METHODS}
+    lines = []
+    for name, field in keys.FIELDS.items():
+        default = defaults.get(name, "<preset's>" if field.default is None else field.default)
+        lines.append(f"  {f'{name}={default}':<26}{field.metadata['meaning']}")
+        if valid := names.get(name) or field.metadata.get("choices"):
+            lines.append(f"{'':<28}({', '.join(map(str, valid))})")
+    return "\n".join(lines)

@@ -1,0 +1,147 @@
+"""Where a sweep stands, read from its folder: what `launch.status` prints."""
+
+import collections
+import dataclasses
+import math
+from typing import Any
+
+import pandas as pd
+from etils import epath
+from rich import box
+from rich.console import Group
+from rich.table import Column, Table
+from rich.text import Text
+
+from launch.planning.experiment import Trial
+from launch.runtime import progress
+from launch.store import claims, files, folder, rows
+from launch.store.checkpoints import Checkpoints
+from studies import schema
+from studies.folder import read_results
+
+_STATES = ("done", "running", "paused", "pending", "diverged")
+_METRICS = (*schema.METRICS, "test_loss", "online_loss")
+
+
+@dataclasses.dataclass(frozen=True)
+class SweepStatus:
+    """A sweep at one moment.
+
+    Attributes:
+        methods: For each setting and method, its trials in each state, and its best config.
+            Those that have diverged are also counted as done, running or paused.
+        rows: Every task that is stored, those of unfinished trials included.
+        launches, speed: How many are training, and their trial-steps per second in all.
+        seconds_left: At that speed. None while it is unknown.
+    """
+
+    path: epath.Path
+    methods: pd.DataFrame
+    rows: pd.DataFrame
+    launches: int
+    speed: float
+    seconds_left: float | None
+
+    @classmethod
+    def read(cls, path: epath.Path) -> "SweepStatus":
+        """The standing of the sweep in a folder."""
+        manifest = folder.manifest_of(path)
+        # In the order in which a trial passes through them, so that none slips between two.
+        packs = [claim for claim in claims.read(path) if len(claim.names[0]) == len(Trial._fields)]
+        checkpoints = Checkpoints(path)
+        partial, results = checkpoints.rows(), read_results(path)
+        done = set(rows.trials(results[results["task"] == 0]))
+        running: dict[Any, int] = {name: claim.step for claim in packs for name in claim.names}
+        steps = {trial: step for trial, step in checkpoints.paused().items() if trial not in done}
+        states = dict.fromkeys(steps, "paused")
+        for trial in (Trial(*name) for name in running.keys() - done):
+            states[trial], steps[trial] = "running", max(running[trial], steps.get(trial, 0))
+        states |= dict.fromkeys(done, "done")
+        partial = [table[[t not in done for t in rows.trials(table)]] for table in partial]
+        tables = [table for table in (results, *partial) if len(table)]
+        so_far = pd.concat(tables, ignore_index=True) if tables else results
+        methods = _methods(manifest, states, so_far, results)
+
+        def cost(name: Any) -> int:
+            return manifest["costs"].get(name[0], {}).get(name[1], 0)
+
+        work = -sum(cost(trial) * step for trial, step in steps.items())
+        for row in methods.to_dict("records"):
+            identity = manifest["settings"][row["setting"]]
+            length = identity["tasks"] * identity["steps"]
+            unfinished = row["running"] + row["paused"] + row["pending"]
+            work += cost((row["setting"], row["method"])) * length * unfinished
+        rate = sum(cost(claim.names[0]) * claim.speed for claim in packs)
+        speed = sum(claim.speed for claim in packs)
+        return cls(path, methods, so_far, len(packs), speed, work / rate if rate else None)
+
+    def __rich__(self) -> Group:
+        parts: list[Any] = []
+        for setting, methods in self.methods.groupby("setting", sort=False):
+            table = Table(
+                Column("method", no_wrap=True),
+                *(Column(state, justify="right", min_width=len(state)) for state in _STATES),
+                box=box.SIMPLE_HEAD,
+                collapse_padding=True,
+                show_edge=False,
+            )
+            records = methods.to_dict("records")
+            for row in records:
+                table.add_row(Text(row["method"]), *(f"{row[state]:,}" for state in _STATES))
+            # As a column, a config would be cut in the middle of its numbers.
+            best = (Text(f" Best {row['method']}: {row['best']}") for row in records if row["best"])
+            parts += [Text(str(setting), style="bold"), table, *best, ""]
+        return Group(*parts, Text(self._counts()), Text(self._outlook()))
+
+    def _counts(self) -> str:
+        done, running, paused, pending, diverged = (self.methods[state].sum() for state in _STATES)
+        return (
+            f"{done:,} of {done + running + paused + pending:,} trials done, {running:,} running, "
+            f"{paused:,} paused, {pending:,} pending; {diverged:,} diverged."
+        )
+
+    def _outlook(self) -> str:
+        if not self.methods[["running", "paused", "pending"]].to_numpy().any():
+            return "The sweep is finished."
+        if not self.launches and files.listing(self.path / "races"):
+            return "A race has finished here. The trials that it dropped stay paused or pending."
+        if not self.launches:
+            return "Nothing is running. The sweep's command resumes it."
+        launches = "1 launch is" if self.launches == 1 else f"{self.launches:,} launches are"
+        if self.seconds_left is None:
+            return f"{launches} starting on a pack; speed and time left follow shortly."
+        left = progress.duration(self.seconds_left)
+        return f"{launches} training at {progress.speed(self.speed)}; about {left} left."
+
+
+def _methods(
+    manifest: dict[str, Any], states: dict[Trial, str], so_far: pd.DataFrame, results: pd.DataFrame
+) -> pd.DataFrame:
+    counts = collections.Counter((t.setting, t.method, state) for t, state in states.items())
+    diverged = set(rows.trials(so_far.loc[so_far["diverged"].astype(bool), list(schema.TRIAL)]))
+    counts.update((trial.setting, trial.method, "diverged") for trial in diverged)
+    best = {key: _best(group) for key, group in results.groupby(["setting", "method"])}
+    records = []
+    for setting, methods in manifest["planned"].items():
+        for method, planned in methods.items():
+            found = {state: counts[setting, method, state] for state in _STATES}
+            begun = found["done"] + found["running"] + found["paused"]
+            found["pending"] = max(planned - begun, 0)
+            leader = best.get((setting, method), "")
+            records.append({"setting": setting, "method": method, **found, "best": leader})
+    return pd.DataFrame(records)
+
+
+def _best(results: pd.DataFrame) -> str:
+    """The best of one method's configs, among those with the most finished seeds."""
+    sound = results[~results["diverged"]]
+    metric = next((name for name in _METRICS if sound[name].notna().any()), None)
+    if metric is None:
+        return ""
+    if results["score_rule"].iloc[0] == "final":
+        results = results[results["task"] == results["task"].max()]
+    sign = -1 if metric.endswith("loss") else 1
+    configs = results.assign(score=(sign * results[metric]).fillna(-math.inf)).groupby("config")
+    seeds = configs["seed"].nunique()
+    scores = configs["score"].mean()[seeds == seeds.max()]
+    return f"{metric} {sign * scores.max():.4f} (seeds: {seeds.max()}) with {scores.idxmax()}"

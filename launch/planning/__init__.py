@@ -1,0 +1,1 @@
+"""From settings to packs: experiments, shards, checks before training, and estimates."""

@@ -1,0 +1,127 @@
+"""Checking users' methods: by tracing before a launch, and by training in `check_method`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from core import MLP, RESETS_UNITS, Design
+from core.combination import Combination
+from core.engine.checkpoint import Snapshot
+from core.engine.contract import (
+    ContractError,
+    check_by_tracing,
+    check_units,
+    shaped,
+    user_code_errors,
+)
+from core.engine.pack import Pack, outline
+from core.engine.trial import TrialSpec, TrialState
+from core.hyperparameters import Space, Value
+from core.nn.models import MODELS
+from core.objectives import Classification
+from core.rule import Rule
+from launch.planning.plan import PackSpec
+from launch.settings import components, configs
+from launch.settings.presets.design import QUICK
+from streams import Permuted, datasets, inputs
+from streams.loader import blocks
+from streams.stream import Stream
+
+_SEEDS, _BATCH, _BLOCK, _TASK = (0, 1), 8, 4, 8
+
+
+def check_method(method: Any, *, model: Any = "mlp", hp: dict[str, Any] | None = None) -> None:
+    """Checks that a method works under jit, vmap and resume, and compiles once for all values.
+
+    It trains two configs by two seeds for two tasks of 8 steps, in a few seconds.
+
+    Args:
+        method: A class, or anything that `methods=` takes.
+        model: Likewise, for `model=`.
+        hp: Values in place of those drawn. Give a short period to see a rare action at work.
+
+    Raises:
+        InputError: The first breach, with what to change.
+    """
+    found, network = components.method(method), components.model(model).cls
+    configs.check_names(hp or {}, [found])
+    drawn = configs.draw("check", QUICK[0].replace(configs=16), found, hp or {})
+    with user_code_errors(f"Making {found.name}"):
+        rules = [Rule.create(found.cls, config.values) for config in drawn]
+    _check_compiles_once(rules, [config.values for config in drawn], found.cls.space())
+
+    data = datasets.load("sample")
+    examples = inputs.prepare(data, pool=4 if network is MLP else 1)
+    stream = Stream(data, examples.shape, Permuted(), 2, _TASK, _BATCH, evaluation=0)
+    widths = (8, 8) if network is MLP else (8,) * len(network.default_widths)
+    design = Design(network, examples.shape, 10, widths)
+    if RESETS_UNITS in found.cls.roles and network not in MODELS.values():
+        check_units(design)
+    kinds = {jax.tree.structure(rule): rule for rule in rules}
+    problems = [
+        TrialSpec(shaped(rule.method, design), Classification(), task_steps=_TASK)
+        for rule in kinds.values()
+    ]
+    for each, rule in zip(problems, kinds.values(), strict=True):
+        check_by_tracing(each, rule, _BATCH)
+    problem = problems[-1]
+
+    def train(rules: Sequence[Rule], start: int = 0, state: TrialState | None = None) -> list[Any]:
+        pack, states = Pack(problem, rules, _SEEDS, examples, jax.local_devices()[:1], state), []
+        for block in blocks(stream, _SEEDS, _BLOCK, start):
+            pack.train(block.batches, block.start, block.starts_task)
+            states.append(pack.state())
+        return states
+
+    alike = [other for other in rules if jax.tree.structure(other) == list(kinds)[-1]]
+    pair = [alike[0], alike[-1]]
+    with user_code_errors(f"Under vmap, {found.name}"):
+        whole, twins = train(pair), train([pair[0], pair[0]])
+    stored = Snapshot.of(whole[0], {}).restore(outline(problem, pair[0]))
+    if not _same((whole[-1], train(pair, _BLOCK, stored)[-1])):
+        raise ContractError(
+            f"{found.name} gives another result after a resume. Keep all of its state in "
+            "learner.memory, and draw randomness from step.key(...)."
+        )
+    first = slice(len(_SEEDS))
+    if not _same(jax.tree.map(lambda leaf: leaf[first], (whole[-1], twins[-1]))):
+        raise ContractError(
+            f"A trial of {found.name} depends on the others in its pack. Make each hook a function "
+            "of its own arguments alone."
+        )
+
+
+def check_own(specs: Sequence[PackSpec]) -> None:
+    """Traces once each structure that has a part from outside this project."""
+    distinct = {(spec.problem, jax.tree.structure(spec.rules[0])): spec for spec in specs}
+    for spec in distinct.values():
+        method, problem = spec.rules[0].method, spec.problem
+        parts = method.parts if isinstance(method, Combination) else (method,)
+        classes = [problem.design.model, *map(type, (*parts, *problem.measures))]
+        if any(cls.__module__.partition(".")[0] not in ("core", "methods") for cls in classes):
+            check_by_tracing(problem, spec.rules[0], spec.experiment.setting.batch_size)
+    for design in {spec.problem.design for spec in specs if RESETS_UNITS in spec.method.cls.roles}:
+        if design.model not in MODELS.values():
+            check_units(design)
+
+
+def _check_compiles_once(
+    rules: Sequence[Rule], values: Sequence[Mapping[str, Value]], space: Space
+) -> None:
+    """Configs that agree in all that is text or a truth value must share a program."""
+    programs: dict[tuple[Any, ...], Any] = {}
+    for rule, config in zip(rules, values, strict=True):
+        static = tuple(value for value in config.values() if isinstance(value, str | bool))
+        if programs.setdefault(static, jax.tree.structure(rule)) != jax.tree.structure(rule):
+            raise ContractError(
+                f"{type(rule.method).__name__} would be compiled again for each new value of "
+                f"{', '.join(space) or 'its optimiser'}. Keep numbers in the fields that "
+                "searched(...) declares, and derive no static field from them."
+            )
+
+
+def _same(pair: tuple[Any, Any]) -> bool:
+    leaves = zip(*map(jax.tree.leaves, pair), strict=True)
+    return all(np.array_equal(one, other, equal_nan=True) for one, other in leaves)

@@ -1,0 +1,168 @@
+"""From trials to packs. The plan depends on the request and the hardware, never on progress."""
+
+import collections
+import dataclasses
+import functools
+import hashlib
+import json
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
+
+import jax
+
+from core import Method
+from core.engine import contract, pack
+from core.engine.cost import step_cost
+from core.engine.device_layout import DeviceLayout
+from core.engine.trial import TrialSpec, TrialState
+from core.rule import Rule
+from launch.planning.experiment import Experiment, Trial
+from launch.runtime.backend import Hardware
+from launch.settings.components import Component
+from launch.settings.configs import Config
+
+BLOCK_SECONDS = 2.0
+_BLOCK_EXAMPLES = 2**20
+
+Item = TypeVar("Item")
+
+
+@dataclasses.dataclass(frozen=True)
+class PackSpec:
+    """The trials of one pack: configs of one structure, by seeds.
+
+    Attributes:
+        until: The number of tasks after which they pause; None runs them to the end.
+    """
+
+    experiment: Experiment
+    method: Component[Method]
+    configs: tuple[Config, ...]
+    seeds: tuple[int, ...]
+    until: int | None = None
+
+    @functools.cached_property
+    def trials(self) -> list[Trial]:
+        """In the pack's order."""
+        return [
+            Trial(self.experiment.name, self.method.name, config.label, seed)
+            for config in self.configs
+            for seed in self.seeds
+        ]
+
+    @functools.cached_property
+    def name(self) -> str:
+        """A file name that only these trials have."""
+        return hashlib.sha256(json.dumps(self.trials).encode()).hexdigest()[:20]
+
+    @functools.cached_property
+    def rules(self) -> list[Rule]:
+        """One per config."""
+        return [Rule.create(self.method.cls, config.values) for config in self.configs]
+
+    @functools.cached_property
+    def problem(self) -> TrialSpec:
+        """What the trials have in common."""
+        return self.experiment.problem(self.rules[0])
+
+    @property
+    def outline(self) -> TrialState:
+        """The shapes and types of one trial's state."""
+        with contract.user_code_errors(f"Starting {self.method.name}"):
+            return pack.outline(self.problem, self.rules[0])
+
+    @property
+    def steps(self) -> int:
+        """The length of one trial."""
+        return self.experiment.setting.tasks * self.experiment.setting.steps
+
+    @property
+    def stop(self) -> int:
+        """The step at which the trials pause or end."""
+        return self.steps if self.until is None else self.until * self.experiment.setting.steps
+
+    @functools.cached_property
+    def state_bytes(self) -> int:
+        """The size of one trial's state."""
+        return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(self.outline))
+
+    @property
+    def trial_bytes(self) -> int:
+        """A generous estimate of the device memory that training one trial takes."""
+        cost = step_cost(self.problem.design, self.experiment.setting.batch_size)
+        return 3 * self.state_bytes + 3 * cost.activation_bytes
+
+    def step_seconds(self, hardware: Hardware) -> float:
+        """A rough estimate of one step of the whole pack."""
+        cost = step_cost(self.problem.design, self.experiment.setting.batch_size)
+        traffic = 2 * self.state_bytes + cost.activation_bytes
+        layout = DeviceLayout.plan(len(self.configs), len(self.seeds), hardware.devices)
+        trial = cost.flops / hardware.flops + traffic / hardware.bandwidth
+        return hardware.latency + layout.trials_per_device * trial
+
+    def block_length(self, hardware: Hardware) -> int:
+        """A second or two of steps; where it can, a divisor of the task, which compiles once."""
+        setting = self.experiment.setting
+        longest = min(
+            BLOCK_SECONDS / self.step_seconds(hardware), _BLOCK_EXAMPLES / setting.batch_size
+        )
+        longest = max(1, min(int(longest), setting.steps))
+        lengths = range(longest, longest // 4, -1)
+        return next((length for length in lengths if setting.steps % length == 0), longest)
+
+    def part(self, configs: Iterable[Config], seeds: Iterable[int]) -> "PackSpec":
+        """A pack of some of these configs and seeds."""
+        return dataclasses.replace(self, configs=tuple(configs), seeds=tuple(seeds))
+
+    def split(self, key: Callable[[Trial], int | None]) -> list[tuple[int, "PackSpec"]]:
+        """The trials as rectangles of equal key, leaving out those whose key is None."""
+        rectangles = collections.defaultdict(list)
+        for index, config in enumerate(self.configs):
+            seeds = collections.defaultdict(list)
+            for trial in self.trials[index * len(self.seeds) :][: len(self.seeds)]:
+                if (value := key(trial)) is not None:
+                    seeds[value].append(trial.seed)
+            for value, some in seeds.items():
+                rectangles[value, tuple(some)].append(config)
+        return [(value, self.part(some, seeds)) for (value, seeds), some in rectangles.items()]
+
+
+def plan(experiments: Iterable[Experiment], hardware: Hardware) -> list[PackSpec]:
+    """Every trial, in packs that fit the devices' memory."""
+    return [spec for whole in structures(experiments) for spec in fit(whole, hardware)]
+
+
+def structures(experiments: Iterable[Experiment]) -> Iterator[PackSpec]:
+    """Every trial, in one pack for each setting, method and structure, whatever its size."""
+    for experiment in experiments:
+        for method, configs in experiment.searches:
+            groups = collections.defaultdict(list)
+            with contract.user_code_errors(f"Making {method.name}"):
+                rules = [Rule.create(method.cls, config.values) for config in configs]
+            for config, rule in zip(configs, rules, strict=True):
+                groups[jax.tree.structure(rule)].append(config)
+            for group in groups.values():
+                yield PackSpec(
+                    experiment, method, tuple(group), tuple(range(experiment.setting.seeds))
+                )
+
+
+def fit(spec: PackSpec, hardware: Hardware) -> list[PackSpec]:
+    """A pack in packs that fit. They are wide in configs first, because configs share a batch."""
+    examples = spec.experiment.examples.inputs.nbytes
+    shared = 0 if hardware.devices[0].platform == "cpu" else examples
+    seats = max(1, int((hardware.memory - shared) // spec.trial_bytes)) * len(hardware.devices)
+    return divide(spec, seats)
+
+
+def divide(spec: PackSpec, seats: int) -> list[PackSpec]:
+    """A pack in packs of at most that many trials."""
+    config_parts = _even(spec.configs, seats)
+    seed_parts = _even(spec.seeds, seats // len(config_parts[0]))
+    return [spec.part(configs, seeds) for configs in config_parts for seeds in seed_parts]
+
+
+def _even(items: Sequence[Item], most: int) -> list[Sequence[Item]]:
+    size = math.ceil(len(items) / math.ceil(len(items) / most))
+    return [items[start : start + size] for start in range(0, len(items), size)]

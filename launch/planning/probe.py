@@ -1,0 +1,71 @@
+"""Timing a pack on the real training path, without storing anything."""
+
+import dataclasses
+import functools
+import itertools
+import time
+from collections.abc import Iterator
+
+from core.data import Batches, EvalSet
+from core.engine.pack import Pack
+from launch.planning.plan import PackSpec
+from launch.runtime.backend import Hardware
+from streams.loader import Block, blocks
+from streams.stream import EVAL_BATCH
+
+
+@dataclasses.dataclass
+class Probe:
+    """A pack that trains for as long as it is asked to, starting over when its stream ends."""
+
+    spec: PackSpec
+    hardware: Hardware
+
+    @functools.cached_property
+    def pack(self) -> Pack:
+        """The trials, on the devices."""
+        spec, devices = self.spec, self.hardware.devices
+        return Pack(spec.problem, spec.rules, spec.seeds, spec.experiment.examples, devices)
+
+    def warm_up(self) -> float:
+        """Compiles and trains the first block. Returns the seconds that this took."""
+        began = time.perf_counter()
+        self.step_seconds(0)
+        return time.perf_counter() - began
+
+    def step_seconds(self, duration: float) -> float:
+        """The time of one step of the pack, over whole blocks that last at least `duration`."""
+        began, steps = time.perf_counter(), 0
+        while not steps or time.perf_counter() - began < duration:
+            block = next(self._blocks)
+            self.pack.train(block.batches, block.start, block.starts_task)
+            steps += block.stop - block.start
+        self.pack.wait()
+        return (time.perf_counter() - began) / steps
+
+    def scoring_seconds(self) -> tuple[float, float]:
+        """The time of compiling what ends a task, and of running it. A large set is sampled."""
+        stream, seed = self.spec.experiment.stream, self.spec.seeds[0]
+        task = stream.task(seed, 0)
+        size = stream.eval_batches(task)
+        # Scoring an example takes about a third of what training on it does.
+        batch_seconds = self.spec.step_seconds(self.hardware) * EVAL_BATCH / stream.batch_size / 3
+        sample = min(size, max(1, int(1 / batch_seconds)))
+        eval_set = stream.eval_set(task, size)
+        indices, targets = eval_set.batches.indices[:sample], eval_set.batches.targets[:sample]
+        eval_set = EvalSet(
+            Batches(task.view, indices, targets), eval_set.splits[:sample], eval_set.sample
+        )
+        seconds = []
+        for _ in range(2):
+            began = time.perf_counter()
+            self.pack.measure(stream.steps, [eval_set] * len(self.spec.seeds))
+            seconds.append(time.perf_counter() - began)
+        return max(seconds[0] - seconds[1], 0), seconds[1] * (size / sample if size else 1)
+
+    @functools.cached_property
+    def _blocks(self) -> Iterator[Block]:
+        length = self.spec.block_length(self.hardware)
+        passes = itertools.repeat(blocks(self.spec.experiment.stream, self.spec.seeds, length))
+        found = itertools.chain.from_iterable(passes)
+        return (block for block in found if block.stop - block.start == length)

@@ -1,0 +1,48 @@
+"""What the entry points share: help, exit statuses and messages without tracebacks.
+
+An entry point imports the engine inside its command, so that a signal during those seconds is
+handled like any other.
+"""
+
+import logging
+import sys
+from collections.abc import Callable
+
+import launch
+from launch.runtime import signals
+
+WRONG_INPUT = 2
+STOPPED = 75
+"""EX_TEMPFAIL: the command is worth running again."""
+
+
+def main(command: Callable[[list[str]], object], usage: Callable[[], str]) -> int:
+    """Runs a command on the program's arguments, and returns the exit status."""
+    arguments = sys.argv[1:]
+    if {"-h", "--help"} & set(arguments):
+        print(usage())
+        return 0
+    logging.basicConfig(format="%(levelname)s: %(message)s")
+    try:
+        with signals.immediate():
+            command(arguments)
+    except signals.Stopped:
+        print("Stopped, with all work saved. The same command resumes it.", file=sys.stderr)
+        return STOPPED
+    except ValueError as error:
+        from studies import InputError
+
+        if not isinstance(error, launch.InputError | InputError):
+            raise
+        print(f"Error: {error}", file=sys.stderr)
+        return WRONG_INPUT
+    return 0
+
+
+def split(arguments: list[str], key: str) -> tuple[list[str], str | None]:
+    """The arguments other than `key=VALUE`, and that value."""
+    values = [entry.partition("=")[2] for entry in arguments if entry.startswith(f"{key}=")]
+    if "" in values:
+        raise launch.InputError(f"{key}= has no value. Give a folder.")
+    rest = [entry for entry in arguments if not entry.startswith(f"{key}=")]
+    return rest, values[-1] if values else None

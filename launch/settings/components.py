@@ -1,0 +1,115 @@
+"""Methods, models, shifts and measures: built in by name, or users' own by address or class."""
+
+import inspect
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from core import Method, Model, StepMeasure, TaskMeasure
+from core.combination import combine
+from core.diagnostics import Diagnostics
+from core.errors import InputError, unknown
+from core.method import HOOKS
+from core.nn.models import MODELS
+from launch.settings import plugins
+from launch.settings.fingerprint import fingerprint
+from methods import METHODS
+from methods.upgd import VARIANTS, SamplePlasticity, UtilityCorrelations
+from streams import SHIFTS, Shift
+from studies import schema
+
+Kind = TypeVar("Kind")
+
+MEASURES: dict[str, type[StepMeasure | TaskMeasure]] = {
+    "diagnostics": Diagnostics,
+    "plasticity": SamplePlasticity,
+    "utility": UtilityCorrelations,
+}
+
+
+class Component(NamedTuple, Generic[Kind]):
+    """A class, its name in the results table, and the version that its trials are stored under."""
+
+    name: str
+    cls: type[Kind]
+    version: int | str
+
+
+def method(given: object) -> Component[Method]:
+    """The method that an entry of `methods=` names: one, or several joined by `+`."""
+    if isinstance(given, str) and len(entries := plugins.split(given)) > 1:
+        names, kinds, versions = zip(*map(method, entries), strict=True)
+        cls = combine(tuple(zip(names, kinds, strict=True)))
+        return Component("+".join(names), cls, "+".join(map(str, versions)))
+    # UPGD's many variants would crowd out the other names in the message about a misspelt one.
+    named = VARIANTS if str(given).startswith("upgd_") else METHODS
+    found = _find("method", given, named if isinstance(given, str) else METHODS | VARIANTS, Method)
+    if found.name != "online" and not any(map(found.cls.defines, HOOKS)):
+        raise InputError(
+            f"{found.cls.__name__} overrides no hook, so it would be Online under another name. "
+            f"Define at least one of: {', '.join(HOOKS)}."
+        )
+    return found
+
+
+def methods(given: Iterable[object]) -> list[Component[Method]]:
+    """The methods that `methods=` names, each once."""
+    found: dict[str, Component[Method]] = {}
+    for entry in map(method, given):
+        if found.setdefault(entry.name, entry).version != entry.version:
+            raise InputError(f"Two of the methods are called {entry.name}. Rename one's class.")
+    return list(found.values())
+
+
+def model(given: object) -> Component[Model]:
+    """The model that `model=` names."""
+    return _find("model", given, MODELS, Model)
+
+
+def shift(given: object) -> Component[Shift]:
+    """The shift that an entry of `streams=` names."""
+    return _find("stream", given, SHIFTS, Shift)
+
+
+def measures(given: Sequence[object]) -> tuple[StepMeasure | TaskMeasure, ...]:
+    """The measures that `measures=` names, in an order that does not depend on its own."""
+    if "none" in given:
+        if len(given) > 1:
+            raise InputError("measures=none stands alone. List only measures by name.")
+        return ()
+    found = {_find("measure", entry, MEASURES, StepMeasure, TaskMeasure) for entry in given}
+    taken = {*schema.COLUMNS, "units_reset", schema.RACE}
+    for entry in found:
+        names = getattr(entry.cls, "names", None)
+        if not isinstance(names, tuple | list) or not taken.isdisjoint(names):
+            raise InputError(
+                f"{entry.cls.__name__}.names must be a tuple of column names that the results "
+                'table does not have yet, as in names = ("sparsity",).'
+            )
+        taken.update(names)
+    return tuple(entry.cls() for entry in sorted(found, key=lambda entry: entry.name))
+
+
+def _find(kind: str, given: Any, built_in: Mapping[str, type], *bases: type) -> Component[Any]:
+    if isinstance(given, str) and given.endswith(".py"):
+        raise InputError(f"Name the class in that file too: {given}:Name.")
+    if isinstance(given, str) and ":" in given:
+        cls = plugins.load(given)
+    elif isinstance(given, str | int | float):
+        if given not in built_in:
+            raise unknown(kind, given, built_in)
+        cls = built_in[str(given)]
+    else:
+        cls = given
+    if not isinstance(cls, type) or not issubclass(cls, bases):
+        wanted = " or ".join(f"{base.__module__.split('.')[0]}.{base.__name__}" for base in bases)
+        raise InputError(f"{given} is no {kind}. Give a subclass of {wanted}, not an instance.")
+    if inspect.isabstract(cls):
+        missing = ", ".join(sorted(vars(cls)["__abstractmethods__"]))
+        raise InputError(f"{cls.__name__} lacks {missing}. Define that too.")
+    version = getattr(cls, "version", 1)
+    for name, known in built_in.items():
+        if known is cls:
+            return Component(name, cls, version)
+    if (name := plugins.label(cls)) in built_in:
+        raise InputError(f"{name} is the name of a built-in {kind}. Rename your {cls.__name__}.")
+    return Component(name, cls, f"{version}-{fingerprint(cls)}")

@@ -1,0 +1,74 @@
+"""Presets, and how keys pick and change their settings."""
+
+import dataclasses
+
+from core.errors import InputError, unknown
+from launch.settings.keys import Keys
+from launch.settings.presets.best import PAPER_BEST
+from launch.settings.presets.design import PAPER, QUICK, SMALL
+from launch.settings.presets.streaming import UPGD, UPGD_QUICK
+from launch.settings.setting import Setting
+
+PRESETS: dict[str, tuple[Setting, ...]] = {
+    "quick": QUICK,
+    "small": SMALL,
+    "paper": PAPER,
+    "paper-best": PAPER_BEST,
+    "upgd-quick": UPGD_QUICK,
+    "upgd": UPGD,
+}
+
+_PICKING = ("model", "shift", "dataset")
+# What was chosen to suit a field does not outlive it.
+_DEPENDENT = {"model": {"widths": None}, "dataset": {"pool": 1}}
+
+
+def resolve(preset: str, keys: Keys) -> list[Setting]:
+    """The preset's settings that the keys pick, with all other keys applied to each."""
+    if preset not in PRESETS:
+        raise unknown("preset", preset, PRESETS)
+    overrides = {
+        field.name: value
+        for field in dataclasses.fields(Setting)
+        if field.name not in _PICKING and (value := getattr(keys, field.name, None)) is not None
+    }
+    offered = PRESETS[preset]
+    if keys.study == ("utility",):
+        offered = tuple(filter(_records_utility, offered)) or offered
+    picked = [
+        setting
+        for shift in keys.streams or [None]
+        for setting in _pick(offered, keys.model, shift, keys.dataset)
+    ]
+    if not _wants_utility(keys):
+        picked = [setting for setting in picked if not _records_utility(setting)] or picked
+    settings = [setting.replace(**overrides) for setting in picked]
+    if "utility" in (keys.study or ()) and not any(map(_records_utility, settings)):
+        raise InputError(
+            f"study=utility needs the measure utility, which these settings of preset={preset} do "
+            "not record. Run study=utility alone, or add measures=[utility]."
+        )
+    return settings
+
+
+def _records_utility(setting: Setting) -> bool:
+    return "utility" in setting.measures
+
+
+def _wants_utility(keys: Keys) -> bool:
+    """Whether to train the utility study's own problem, which compares no methods."""
+    names = keys.study or ("all",)
+    return "utility" in names or (names in (("all",), ("none",)) and keys.methods is None)
+
+
+def _pick(settings: tuple[Setting, ...], *wanted: object) -> list[Setting]:
+    """Those that match; or else the first of the closest, changed so that it does."""
+    chosen, changes = list(settings), {}
+    for field, value in zip(_PICKING, wanted, strict=True):
+        if matching := [setting for setting in chosen if value in (None, getattr(setting, field))]:
+            chosen = matching
+        else:
+            changes |= {field: value, **_DEPENDENT.get(field, {})}
+    if changes.get("model") == "cnn":
+        changes["pool"] = 1  # Pooled images are too small for its two unpadded convolutions.
+    return [chosen[0].replace(**changes)] if changes else chosen

@@ -1,0 +1,44 @@
+"""A setting: a shift, a data set and a model, with its counts and search spaces."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Setting:
+    """Most fields are keys of the same name, which `launch.settings.keys.Keys` explains.
+
+    Attributes:
+        configs: None runs the values in `best`, and searches nothing.
+        widths: None is the model's default.
+        evaluation: None scores all examples.
+        measures: What is recorded beyond accuracy and loss. It is no part of a trial's identity.
+        spaces: Values in place of the declared ones, by `OWNER.NAME`. The owner is a method or a
+            shared optimiser: `redo.period`, `adam.lr`. A bare name applies to every owner.
+        best: Published values, keyed likewise.
+    """
+
+    shift: Any
+    dataset: str
+    model: Any
+    methods: tuple[Any, ...]
+    configs: int | None
+    seeds: int
+    tasks: int
+    steps: int
+    batch_size: int
+    validation: float = 0.1
+    evaluation: int | None = None
+    widths: tuple[int, ...] | None = None
+    stem: int = 7
+    initializer: str = "lecun_normal"
+    pool: int = 1
+    scaling: str = "standard"
+    measures: tuple[Any, ...] = ()
+    spaces: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    best: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+    def replace(self, **changes: Any) -> "Setting":
+        """A copy with other values in some fields."""
+        return dataclasses.replace(self, **changes)

@@ -1,0 +1,1 @@
+"""Training: the queue of packs, the loop, the race and eager mode."""

@@ -1,0 +1,149 @@
+"""`search=race`: trains in rounds, by the rule of `studies.race`.
+
+A race keeps no state of its own. Each round's choice follows from rows that are stored, so running
+it again finds the same survivors and goes on where it stopped.
+"""
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Sequence
+
+import pandas as pd
+from etils import epath
+
+from core.errors import InputError
+from launch.planning import plan
+from launch.planning.plan import PackSpec
+from launch.runtime import hosts
+from launch.runtime.backend import Hardware
+from launch.runtime.progress import console
+from launch.settings.keys import Keys
+from launch.store import files
+from launch.store.checkpoints import Checkpoints
+from launch.training import training
+from studies import race, schema
+from studies.folder import read_results
+from studies.resampling.selection import Draws, larger_half
+from studies.table.raced import HELD_OUT, SELECTION
+
+
+class MethodRace:
+    """One method's race in one setting, given its packs: one for each structure."""
+
+    def __init__(self, specs: Sequence[PackSpec]) -> None:
+        self._jobs, stream = specs, specs[0].experiment.stream
+        self.key = specs[0].experiment.name, specs[0].method.name
+        self.alive = [config.label for spec in specs for config in spec.configs]
+        self._seeds, self._rule = specs[0].seeds, stream.shift.score_rule
+        counts = len(self.alive), len(self._seeds), stream.tasks, self._rule
+        self.rounds = race.rounds(*counts)
+        self.steps = stream.steps * race.tasks_trained(*counts)
+        self._rows: list[pd.DataFrame] = []
+
+    def specs(self, number: int) -> list[PackSpec]:
+        """What a round trains. The one after the last of selection scores the winner."""
+        if number > len(self.rounds):
+            return []
+        configs, seeds, tasks = 1, self._seeds[larger_half(len(self._seeds)) :], None
+        if number < len(self.rounds):
+            configs, count, tasks = self.rounds[number]
+            seeds = self._seeds[:count]
+        chosen = self.alive[:configs]
+        parts = (
+            spec.part((c for c in spec.configs if c.label in chosen), seeds) for spec in self._jobs
+        )
+        return [dataclasses.replace(part, until=tasks) for part in parts if part.configs]
+
+    def judge(self, number: int, stored: pd.DataFrame) -> list[str]:
+        """Takes in a round's rows, and returns its configs from best to worst."""
+        if not (specs := self.specs(number)):
+            return self.alive
+        labels = [config.label for spec in specs for config in spec.configs]
+        tasks = specs[0].stop // specs[0].experiment.stream.steps
+        wanted = [
+            (*trial, task) for spec in specs for trial in spec.trials for task in range(tasks)
+        ]
+        if (stored.index.get_indexer(pd.MultiIndex.from_tuples(wanted)) < 0).any():
+            raise InputError(
+                f"A checkpoint of {self.key[1]} on {self.key[0]} has lost its rows. Delete the "
+                "folder's checkpoints/ to train the unfinished trials again."
+            )
+        found = stored.loc[wanted].reset_index()
+        role = SELECTION if number < len(self.rounds) else HELD_OUT
+        self._rows.append(found.assign(**{schema.RACE: role}))
+        metric = next(name for name in schema.METRICS if found[name].notna().any())
+        accuracy, loss = (
+            found[name].to_numpy(float).reshape(len(labels), -1, tasks)
+            for name in (metric, metric.replace("accuracy", "loss"))
+        )
+        return [labels[index] for index in race.ranking(accuracy, loss, self._rule, Draws(1, 0))]
+
+    def store(self, out: epath.Path) -> pd.DataFrame:
+        """Writes and returns every row that the race has seen."""
+        table = pd.concat(self._rows).drop_duplicates([*schema.TRIAL, "task"], ignore_index=True)
+        table = table.dropna(axis="columns", how="all")
+        table = table.reindex(columns=schema.ordered(table.columns))
+        name = hashlib.sha256(json.dumps(self.key).encode()).hexdigest()[:20]
+        files.write(out / "races" / f"{name}.parquet", table.to_parquet(index=False))
+        return table
+
+
+def check(structures: Sequence[PackSpec], keys: Keys) -> None:
+    """Refuses a sweep that cannot be raced."""
+    if keys.shard and keys.shard[1] > 1:
+        raise InputError(
+            "search=race cannot be cut into shards, since each round needs all of the last. Start "
+            "the same command on several machines that share out=, or give each its own methods=."
+        )
+    for spec in structures:
+        if len(spec.seeds) < 2 or spec.experiment.stream.dataset.classes is None:
+            raise InputError(
+                "search=race needs an accuracy to select on, and at least 2 seeds so that one is "
+                f"held out. {spec.experiment.name} lacks that: raise seeds=, or use search=random."
+            )
+
+
+def method_races(structures: Sequence[PackSpec]) -> list[MethodRace]:
+    """The races of a sweep."""
+    groups: dict[tuple[str, str], list[PackSpec]] = {}
+    for spec in structures:
+        groups.setdefault((spec.experiment.name, spec.method.name), []).append(spec)
+    return [MethodRace(specs) for specs in groups.values()]
+
+
+def share(structures: Sequence[PackSpec]) -> float:
+    """The share of the full grid's steps that racing it takes."""
+    whole = sum(len(spec.trials) * spec.steps for spec in structures)
+    return sum(method_race.steps for method_race in method_races(structures)) / whole
+
+
+def run(
+    structures: Sequence[PackSpec], out: epath.Path, hardware: Hardware, keys: Keys
+) -> pd.DataFrame:
+    """Races every method in every setting. The first host gets the rows, and the others none."""
+    pod, races = hosts.current(), method_races(structures)
+    count = 1 + max(len(method_race.rounds) for method_race in races)
+    for number in range(count):
+        if pod.leads:
+            console().print(f"Round {number + 1} of {count}")
+        wholes = [spec for method_race in races for spec in method_race.specs(number)]
+        training.train(
+            [spec for it in wholes for spec in plan.fit(it, hardware)], out, hardware, keys
+        )
+        rankings = pod.lead(lambda number=number: _judge(races, number, out))
+        for method_race, ranking in zip(races, rankings, strict=True):
+            method_race.alive = ranking
+    if not pod.leads:
+        return pd.DataFrame(columns=pd.Index(schema.COLUMNS))
+    table = pd.concat([method_race.store(out) for method_race in races], ignore_index=True)
+    return table[schema.ordered(table.columns)]
+
+
+def _judge(races: Sequence[MethodRace], number: int, out: epath.Path) -> list[list[str]]:
+    # In the order in which a trial passes through them, in case another launch is at work.
+    paused, finished = Checkpoints(out).rows(), read_results(out)
+    stored = pd.concat([table for table in (finished, *paused) if len(table)])
+    keys = [*schema.TRIAL, "task"]
+    stored = stored.drop_duplicates(keys).set_index(keys)
+    return [method_race.judge(number, stored) for method_race in races]
