@@ -82,6 +82,8 @@ class Sweep:
             raise InputError("columns= renames the columns of results=FILE. Give both, or neither.")
         preset = keys.preset or needs.default_preset(request)
         out = folder.locate(keys.out or f"runs/{preset}")
+        if keys.paired is None:
+            keys = dataclasses.replace(keys, paired=folder.paired(out))
         settings = [needs.provide(setting, request) for setting in presets.resolve(preset, keys)]
         experiments = experiment.prepare(settings, keys)
         structures = list(plan.structures(experiments))

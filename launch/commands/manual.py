@@ -12,7 +12,8 @@ from streams import SHIFTS, datasets
 def sweep_keys() -> str:
     """Every key with its default, and the names that keys take."""
     defaults = {"study": DEFAULT_STUDY, "preset": "quick", "out": "runs/<preset>"}
-    defaults |= {"data": "<user cache>"}
+    defaults |= {"data": "<user cache>", "paired": True, "goal": "<metric's>"}
+    defaults |= {"select_on": "test", "baseline": "online"}
     defaults |= dict.fromkeys(("results", "columns", "file", "hp", "shard"), "")
     names = {"study": studies.NAMES, "preset": PRESETS, "dataset": datasets.NAMES}
     names |= {"model": MODELS, "streams": SHIFTS, "methods": METHODS}

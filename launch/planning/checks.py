@@ -23,7 +23,7 @@ from core.nn.models import MODELS
 from core.objectives import Classification
 from core.rule import Rule
 from launch.planning.plan import PackSpec
-from launch.settings import components, configs
+from launch.settings import components, configs, spaces
 from launch.settings.presets.design import QUICK
 from streams import Permuted, datasets, inputs
 from streams.loader import blocks
@@ -46,7 +46,7 @@ def check_method(method: Any, *, model: Any = "mlp", hp: dict[str, Any] | None =
         InputError: The first breach, with what to change.
     """
     found, network = components.method(method), components.model(model).cls
-    configs.check_names(hp or {}, [found])
+    spaces.check_names(hp or {}, [found])
     drawn = configs.draw("check", QUICK[0].replace(configs=16), found, hp or {})
     with user_code_errors(f"Making {found.name}"):
         rules = [Rule.create(found.cls, config.values) for config in drawn]

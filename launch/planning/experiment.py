@@ -15,7 +15,7 @@ from core.errors import InputError
 from core.nn.initializers import INITIALIZERS
 from core.objectives import Classification, Regression
 from core.rule import Rule
-from launch.settings import components, configs
+from launch.settings import components, configs, spaces
 from launch.settings.components import Component
 from launch.settings.configs import Config
 from launch.settings.keys import Keys
@@ -41,6 +41,7 @@ class Search(NamedTuple):
 
     method: Component[Method]
     configs: list[Config]
+    space: spaces.Spaces
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -73,7 +74,7 @@ class Experiment:
 
     def trials(self) -> Iterator[Trial]:
         """Every trial that is asked for."""
-        for method, drawn in self.searches:
+        for method, drawn, _ in self.searches:
             for config in drawn:
                 for seed in range(self.setting.seeds):
                     yield Trial(self.name, method.name, config.label, seed)
@@ -86,9 +87,9 @@ def prepare(settings: Sequence[Setting], keys: Keys) -> list[Experiment]:
     if len(set(names)) < len(names):
         raise InputError("Two of the streams have one name. List each once, or rename a class.")
     methods = [components.methods(setting.methods) for setting in settings]
-    configs.check_names(hp, (method for listed in methods for method in listed))
+    spaces.check_names(hp, (method for listed in methods for method in listed))
     searches = [
-        [Search(method, configs.draw(name, setting, method, hp)) for method in listed]
+        [_search(name, setting, method, hp) for method in listed]
         for name, setting, listed in zip(names, settings, methods, strict=True)
     ]
     for setting in settings:
@@ -112,6 +113,13 @@ def prepare(settings: Sequence[Setting], keys: Keys) -> list[Experiment]:
         )
         for name, setting, drawn in zip(names, settings, searches, strict=True)
     ]
+
+
+def _search(
+    name: str, setting: Setting, method: Component[Method], hp: Mapping[str, Any]
+) -> Search:
+    asked = name, setting, method, hp
+    return Search(method, configs.draw(*asked), configs.space(*asked))
 
 
 def _name(setting: Setting) -> str:

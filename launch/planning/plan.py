@@ -136,7 +136,7 @@ def plan(experiments: Iterable[Experiment], hardware: Hardware) -> list[PackSpec
 def structures(experiments: Iterable[Experiment]) -> Iterator[PackSpec]:
     """Every trial, in one pack for each setting, method and structure, whatever its size."""
     for experiment in experiments:
-        for method, configs in experiment.searches:
+        for method, configs, _ in experiment.searches:
             groups = collections.defaultdict(list)
             with contract.user_code_errors(f"Making {method.name}"):
                 rules = [Rule.create(method.cls, config.values) for config in configs]

@@ -1,4 +1,4 @@
-"""Search spaces as a setting and the `hp` keys leave them, and the configs drawn from them."""
+"""The configs that are drawn from a method's search space."""
 
 import dataclasses
 import itertools
@@ -6,18 +6,15 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-import numpy as np
-
-from core import LogUniform, Method
-from core.errors import InputError, unknown
-from core.hyperparameters import Hyperparameter, Space, Value, declared
-from core.optimizers import OPTIMIZERS
-from core.random import host_generator
+from core import Method
+from core.errors import InputError
+from core.hyperparameters import Space, Value
+from launch.settings import draws, spaces
 from launch.settings.components import Component
 from launch.settings.setting import Setting
-from methods import METHODS
+from launch.settings.spaces import Spaces
 
-_OPTIMIZER = Hyperparameter(tuple(OPTIMIZERS), str, choices=tuple(OPTIMIZERS))
+LARGEST_GRID = 100_000
 _REPEATS_BEFORE_GIVING_UP = 10_000
 
 
@@ -32,121 +29,64 @@ class Config:
 def draw(
     name: str, setting: Setting, method: Component[Method], hp: Mapping[str, Any]
 ) -> list[Config]:
-    """A method's configs in the setting called `name`. A longer list starts with a shorter one.
+    """Draws a method's configs in the setting called `name`.
 
-    Draws alternate between the optimisers while each has configs left, and never repeat.
+    No config comes twice, and a longer list starts with a shorter one.
     """
-    count, preset = setting.configs, dict(setting.spaces)
-    if count is None:
+    searched = space(name, setting, method, hp)
+    if setting.grid:
+        _check_grid(searched, method.name)
+    if setting.paired:
+        shared = {key: spaces.shared(key, setting.spaces, hp) for key in searched if key}
+        configs = _distinct(draws.paired(name, searched, shared), searched)
+    else:
+        sources = (
+            _distinct(draws.independent(f"{name} {method.name} {key}", entry), {key: entry})
+            for key, entry in searched.items()
+        )
+        configs = filter(None, itertools.chain.from_iterable(itertools.zip_longest(*sources)))
+    return list(itertools.islice(configs, None if setting.grid else setting.configs))
+
+
+def space(name: str, setting: Setting, method: Component[Method], hp: Mapping[str, Any]) -> Spaces:
+    """Returns what `draw` draws from: the search space, or else the published values."""
+    preset = dict(setting.spaces)
+    if setting.configs is None and not setting.grid:
         if not any(key.startswith(f"{method.name}.") for key in setting.best):
             raise InputError(
                 f"This preset has no published config of {method.name} on {name}. "
                 "Give configs=N to search for one."
             )
         preset |= setting.best
-    sources = [
-        _distinct(space, host_generator(0, f"configs of {name} {method.name} {optimizer}"))
-        for optimizer, space in _spaces(method, preset, hp).items()
-    ]
-    turns = itertools.chain.from_iterable(itertools.zip_longest(*sources))
-    return list(itertools.islice(filter(None, turns), count))
+    return spaces.of(method, preset, hp)
 
 
-def check_names(hp: Iterable[str], methods: Iterable[Component[Method]]) -> None:
-    """Refuses an `hp` key that none of the methods has."""
-    plain, owned = {}, set()
-    for method in methods:
-        for optimizer, space in _spaces(method, {}, {}).items():
-            plain |= dict.fromkeys([*space, *(name.rpartition(".")[2] for name in space)])
-            owned |= {f"{owner}.{name}" for owner in _owners(method, optimizer) for name in space}
-    for key in hp:
-        if key not in plain and key not in owned:
-            valid = sorted(owned) if "." in key else plain
-            raise unknown("hyperparameter for these methods", key, valid)
-
-
-def _spaces(
-    method: Component[Method], preset: Mapping[str, Any], hp: Mapping[str, Any]
-) -> dict[str, Space]:
-    """One space per shared optimiser in the search; one in all if the method has its own."""
-
-    def settle(name: str, declaration: Hyperparameter, optimizer: str) -> Hyperparameter:
-        # In a combination, a name that several parts have comes with its part: `redo.period`.
-        keys = [name.rpartition(".")[2], name]
-        keys += [f"{owner}.{name}" for owner in _owners(method, optimizer)]
-        inherited = [f"{base}.{name}" for base in _bases(method, name)]
-        for source in (preset, method.cls.fixed, hp):
-            for key in (key for key in (*inherited, *keys) if key in source):
-                declaration = declaration.replace(key, source[key])
-        return declaration
-
-    def settled(space: Space, optimizer: str) -> Space:
-        return {name: settle(name, entry, optimizer) for name, entry in space.items()}
-
-    if method.cls.defines("optimizer"):
-        return {"": settled(method.cls.space(), "")}
-    shared = {"optimizer": None} | declared(OPTIMIZERS["adam"])
-    for name in method.cls.fixed.keys() - shared.keys():
-        raise unknown(f"name in {method.cls.__name__}.fixed", name, shared)
-    for name in method.cls.space().keys() & shared.keys():
+def _check_grid(searched: Spaces, method: str) -> None:
+    size = sum(map(spaces.size, searched.values()))
+    if size > LARGEST_GRID:
+        held = "a range" if size == math.inf else f"{size:,} configs"
         raise InputError(
-            f"{method.cls.__name__}.{name} has the name of a hyperparameter of the shared "
-            "optimisers. Rename the field."
+            f"search=grid runs at most {LARGEST_GRID:,} configs of a method, and the space of "
+            f"{method} holds {held}. List fewer values, as in hp.lr=[0.1,0.01], or use "
+            "search=random."
         )
-    searched: Any = settle("optimizer", _OPTIMIZER, "").values
-    return {
-        name: {
-            "optimizer": _OPTIMIZER.replace("optimizer", name),
-            **settled({**declared(optimizer), **method.cls.space()}, name),
-        }
-        for name, optimizer in OPTIMIZERS.items()
-        if name in searched
-    }
 
 
-def _bases(method: Component[Method], name: str) -> list[str]:
-    """The built-in methods from which a user's subclass has this hyperparameter unchanged."""
-    own = method.cls.space().get(name)
-    if own is None or method.cls.__module__.startswith("methods."):
-        return []
-    return [
-        base
-        for base, cls in METHODS.items()
-        if issubclass(method.cls, cls) and cls.space().get(name) == own
-    ]
-
-
-def _owners(method: Component[Method], optimizer: str) -> list[str]:
-    """Whose values apply, from the most general to the most specific."""
-    return [owner for owner in (optimizer, *method.name.split("+"), method.name) if owner]
-
-
-def _distinct(space: Space, generator: np.random.Generator) -> Iterator[Config]:
-    size = math.prod(
-        math.inf if isinstance(entry.values, LogUniform) else len(entry.values)
-        for entry in space.values()
-    )
+def _distinct(points: Iterable[draws.Point], searched: Spaces) -> Iterator[Config]:
+    size = sum(map(spaces.size, searched.values()))
+    # A range can run out too, since its draws are rounded.
+    most_repeats = _REPEATS_BEFORE_GIVING_UP + (0 if size == math.inf else 50 * size)
     seen, repeats = set(), 0
-    # A range can run out too: its draws are rounded.
-    while len(seen) < size and (size < math.inf or repeats < _REPEATS_BEFORE_GIVING_UP):
-        values = {name: _draw(entry, generator) for name, entry in space.items()}
-        config = Config(_label(values, space), values)
+    for point in points:
+        entry = searched[""] if "" in searched else searched[str(point["optimizer"])]
+        values = {name: point[name] for name in entry}
+        config = Config(_label(values, entry), values)
         repeats = repeats + 1 if config in seen else 0
         if not repeats:
             seen.add(config)
             yield config
-
-
-def _draw(entry: Hyperparameter, generator: np.random.Generator) -> Value:
-    # One uniform number per hyperparameter, so that pinning one leaves the others' draws alone.
-    share = generator.random()
-    if not isinstance(entry.values, LogUniform):
-        return entry.values[int(share * len(entry.values))]
-    low, high = entry.values.low, entry.values.high
-    value = low * (high / low) ** share
-    return entry.kind(
-        min(max(round(value) if entry.kind is int else float(f"{value:.3g}"), low), high)
-    )
+        if len(seen) == size or repeats >= most_repeats:
+            return
 
 
 def _label(values: Mapping[str, Value], space: Space) -> str:

@@ -53,12 +53,29 @@ class Keys:
     file: str | None = _key(None, "a YAML file of these keys, which others override", form="text")
     dry_run: bool = _key(False, "estimate the cost, and train nothing")
     eager: bool = _key(False, "debug: run one trial per pack uncompiled, and store nothing")
-    search: str = _key("random", "every config in full, or the best", choices=("random", "race"))
+    search: str = _key(
+        "random", "drawn configs, the whole space, or a race", choices=("random", "grid", "race")
+    )
+    paired: bool | None = _key(None, "all methods get the same draws of the values they share")
+    metric: str | None = _key(
+        None, "the column that configs and methods are judged by", form="text"
+    )
+    goal: str | None = _key(None, "whether more or less of it is better", choices=("max", "min"))
+    select_on: str | None = _key(
+        None, "the split that configs are chosen on", choices=("test", "validation")
+    )
+    baseline: str | None = _key(None, "the method that differences are taken from", form="text")
     checkpoint_every: float = _key(300.0, "seconds between saves", at_least=0)
     precision: str = _key("float32", "of matrix products", choices=("float32", "tf32", "bfloat16"))
     keep_models: bool = _key(False, "keep final weights, for launch.load_model")
     shard: Any = _key(None, "i/n trains part i of n, from 0/n", form="shard")
     distributed: bool = _key(False, "join the other hosts of a TPU pod or a multi-node job")
+
+    @property
+    def analysis(self) -> dict[str, Any]:
+        """The keys that say how results are judged, as keywords of `studies.run`."""
+        names = ("metric", "goal", "select_on", "baseline")
+        return {name: value for name in names if (value := getattr(self, name)) is not None}
 
 
 FIELDS = {field.name: field for field in dataclasses.fields(Keys)}

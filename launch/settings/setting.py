@@ -11,6 +11,7 @@ class Setting:
 
     Attributes:
         configs: None runs the values in `best`, and searches nothing.
+        grid: Whether every config of the space is run, whatever `configs` says.
         widths: None is the model's default.
         evaluation: None scores all examples.
         measures: What is recorded beyond accuracy and loss. It is no part of a trial's identity.
@@ -28,6 +29,8 @@ class Setting:
     tasks: int
     steps: int
     batch_size: int
+    paired: bool = True
+    grid: bool = False
     validation: float = 0.1
     evaluation: int | None = None
     widths: tuple[int, ...] | None = None

@@ -20,6 +20,7 @@ from launch.planning import shards
 from launch.planning.experiment import Trial
 from launch.planning.plan import PackSpec
 from launch.runtime.backend import Hardware
+from launch.settings import spaces
 from launch.store import claims, files, rows
 from studies.folder import FORMAT, finished_trials, read_manifest
 
@@ -52,12 +53,18 @@ def describe(
         setting, method = spec.experiment.name, spec.method.name
         planned[setting][method] = counts[setting, method]
         costs[setting][method] = shards.cost(spec)
+    experiments = dict.fromkeys(spec.experiment for spec in specs)
     return {
         "format": FORMAT,
+        "paired": specs[0].experiment.setting.paired,
         "settings": {spec.experiment.name: dict(spec.experiment.identity) for spec in specs},
         "methods": {spec.method.name: spec.method.version for spec in specs},
         "planned": dict(planned),
         "costs": dict(costs),
+        "spaces": {
+            entry.name: {it.method.name: spaces.describe(it.space) for it in entry.searches}
+            for entry in experiments
+        },
         "versions": {name: importlib.metadata.version(name) for name in _LIBRARIES},
         "device": str(hardware or ""),
         "precision": specs[0].experiment.identity["precision"],
@@ -74,6 +81,13 @@ def manifest_of(folder: epath.Path) -> dict[str, Any]:
                 "copy, or choose another folder with out=."
             )
     return manifest
+
+
+def paired(folder: epath.Path) -> bool:
+    """Whether a folder's searches are paired. They are in a new one, and not in a released one."""
+    with files.writing(folder):
+        stored = (folder / "manifest.json").exists()
+    return manifest_of(folder).get("paired", False) if stored else True
 
 
 def merged_manifest(folder: epath.Path, manifest: dict[str, Any]) -> dict[str, Any]:
@@ -102,6 +116,11 @@ def write_manifest(folder: epath.Path, manifest: dict[str, Any]) -> None:
 
 def combine(stored: dict[str, Any], new: dict[str, Any], folder: object) -> dict[str, Any]:
     """The manifest of both sets of trials."""
+    if (kept := stored.get("paired", False)) != new.get("paired", False):
+        raise InputError(
+            f"{folder} holds searches with paired={str(kept).lower()}, whose configs are drawn in "
+            "another order. Keep that value, or choose another folder with out=."
+        )
     changes = [
         _change(name, key, stored["settings"][name].get(key), value)
         for name, identity in new["settings"].items()
@@ -121,11 +140,9 @@ def combine(stored: dict[str, Any], new: dict[str, Any], folder: object) -> dict
             * any("version" in change for change in changes)
         )
     merged = stored | new | {key: stored[key] | new[key] for key in ("settings", "methods")}
-    for key in ("planned", "costs"):
-        merged[key] = {
-            name: stored[key].get(name, {}) | new[key].get(name, {})
-            for name in stored[key] | new[key]
-        }
+    for key in ("planned", "costs", "spaces"):
+        old, added = stored.get(key, {}), new.get(key, {})
+        merged[key] = {name: old.get(name, {}) | added.get(name, {}) for name in old | added}
     devices = f"{stored.get('device', '')}; {new.get('device', '')}".split("; ")
     return merged | {"device": "; ".join(dict.fromkeys(filter(None, devices)))}
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from core import InputError, LogUniform
-from launch.settings import components, configs, presets
+from launch.settings import components, configs, presets, spaces
 from launch.settings.keys import check, parse
 from launch.settings.presets.design import METHODS, PAPER
 
@@ -20,7 +20,7 @@ def picked(line, preset="paper"):
 
 
 def draw(method, count, hp=None, name="shuffled-cifar10-mlp"):
-    setting = PAPER[0].replace(configs=count)
+    setting = PAPER[0].replace(configs=count, paired=False)
     return configs.draw(name, setting, components.method(method), hp or {})
 
 
@@ -92,11 +92,11 @@ def test_wrong_hyperparameters_name_the_fix(method, hp, message):
 
 def test_a_hyperparameter_that_no_method_has_is_refused():
     methods = [components.method("redo")]
-    configs.check_names(["period", "redo.lr", "adam.beta1"], methods)
+    spaces.check_names(["period", "redo.lr", "adam.beta1"], methods)
     with pytest.raises(InputError, match="Did you mean 'threshold'"):
-        configs.check_names(["treshold"], methods)
+        spaces.check_names(["treshold"], methods)
     with pytest.raises(InputError, match="'strength'"):
-        configs.check_names(["strength"], methods)
+        spaces.check_names(["strength"], methods)
 
 
 def test_the_paper_preset_is_the_papers_sweep():

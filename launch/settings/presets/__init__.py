@@ -32,6 +32,10 @@ def resolve(preset: str, keys: Keys) -> list[Setting]:
         for field in dataclasses.fields(Setting)
         if field.name not in _PICKING and (value := getattr(keys, field.name, None)) is not None
     }
+    if keys.search == "grid":
+        if keys.configs is not None:
+            raise InputError("search=grid runs every config of the space. Leave configs= out.")
+        overrides["grid"] = True
     offered = PRESETS[preset]
     if keys.study == ("utility",):
         offered = tuple(filter(_records_utility, offered)) or offered
