@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 from etils import epath
 
-from studies import schema
+from studies import result_files, schema
 from studies.errors import InputError
+from studies.wording import listing
 
 __all__ = ["FORMAT", "finished_trials", "read_manifest", "read_results"]
 
@@ -20,14 +20,14 @@ FORMAT = 1
 
 
 def read_manifest(folder: epath.PathLike) -> dict[str, Any]:
-    """The folder's manifest. One that is missing, damaged or of a newer format is refused."""
+    """Returns the folder's manifest. One that is missing, damaged or too new is refused."""
     path = epath.Path(folder) / "manifest.json"
     if not path.exists():
         raise InputError(
             f"{folder} is not a sweep folder: it has no manifest.json. "
             "Give the folder that `out=` named, or a results file."
         )
-    mend = "Restore it from a copy, or train into a new folder."
+    mend = "If it is a sweep's, restore it from a copy. Otherwise choose another folder."
     try:
         manifest = json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
@@ -43,28 +43,47 @@ def read_manifest(folder: epath.PathLike) -> dict[str, Any]:
 
 
 def read_results(folder: epath.PathLike, columns: Sequence[str] | None = None) -> pd.DataFrame:
-    """The stored rows. A trial that two files hold counts once, from the first file by name.
+    """Returns the stored rows, verified. Tables that a user has saved beside them are left out.
 
-    A column that is text in one file and a number in another comes back as text.
+    A trial that two files hold counts once, from the first file by name. A column that is text in
+    one file and a number in another comes back as text.
     """
-    return _read(epath.Path(folder) / "results", columns)
+    return _read(_files(epath.Path(folder), "results")[0], columns)
 
 
 def read_races(folder: epath.PathLike) -> pd.DataFrame:
-    """The rows that finished races have seen, those of the trials that they dropped included."""
-    return _read(epath.Path(folder) / "races", None)
+    """Returns the rows that finished races have seen, those of the trials they dropped included."""
+    return _read(_files(epath.Path(folder), "races")[0], None)
 
 
-def _read(directory: epath.Path, columns: Sequence[str] | None) -> pd.DataFrame:
+def notes(folder: epath.PathLike) -> list[str]:
+    """Returns a note on the Parquet files that are left out, if there are any."""
+    names = [
+        f"{part}/{path.name}"
+        for part in ("results", "races")
+        for path in _files(epath.Path(folder), part)[1]
+    ]
+    return [f"Left out {listing(names)}, which no launch wrote."] if names else []
+
+
+def _files(folder: epath.Path, part: str) -> tuple[list[epath.Path], list[epath.Path]]:
+    """The Parquet files in a subfolder that count, and the others."""
     # Not a glob, which would read brackets in the folder's own name as a pattern.
-    paths = sorted(directory.iterdir(), key=str) if directory.exists() else []
+    paths = sorted((folder / part).iterdir(), key=str) if (folder / part).is_dir() else []
     # Copying a folder on macOS leaves a hidden `._NAME.parquet` beside each file.
     paths = [path for path in paths if path.suffix == ".parquet" and path.name[0] != "."]
+    foreign = [path for path in paths if not result_files.is_ours(path)]
+    # In a folder that was put together by hand, every table counts.
+    if foreign and (folder / "manifest.json").exists() and "costs" in read_manifest(folder):
+        return list(filter(result_files.is_ours, paths)), foreign
+    return paths, []
+
+
+def _read(paths: Sequence[epath.Path], columns: Sequence[str] | None) -> pd.DataFrame:
     if not paths:
         return pd.DataFrame(columns=pd.Index(schema.COLUMNS if columns is None else columns))
-    wanted = None if columns is None else {*schema.TRIAL, *columns}
     with ThreadPoolExecutor(8) as pool:  # a bucket's latency, not the CPU, is the limit
-        parts = list(pool.map(lambda path: _read_file(path, wanted), paths))
+        parts = list(pool.map(lambda path: result_files.read(path, columns)[0], paths))
     file = pd.Series(np.repeat(np.arange(len(parts)), [len(part) for part in parts]))
     joined = _join(parts)
     parts.clear()  # so that each column is freed as soon as it is converted
@@ -76,25 +95,12 @@ def _read(directory: epath.Path, columns: Sequence[str] | None) -> pd.DataFrame:
 
 
 def finished_trials(folder: epath.PathLike) -> set[tuple[str, str, str, int]]:
-    """The (setting, method, config, seed) of every stored trial."""
+    """Returns the (setting, method, config, seed) of every stored trial."""
     trials = read_results(folder, schema.TRIAL).drop_duplicates()
     return {
         (setting, method, config, int(seed))
         for setting, method, config, seed in trials.itertuples(index=False)
     }
-
-
-def _read_file(path: epath.Path, wanted: set[str] | None) -> pa.Table:
-    mend = "Delete it and run the sweep again: only its trials are trained anew."
-    try:
-        file = pq.ParquetFile(pa.BufferReader(path.read_bytes()))
-        names = file.schema_arrow.names
-        table = file.read([name for name in names if wanted is None or name in wanted])
-    except (OSError, pa.ArrowException) as error:
-        raise InputError(f"{path} is damaged ({error}). {mend}") from error
-    if missing := [name for name in schema.TRIAL if name not in names]:
-        raise InputError(f"{path} has no column {missing[0]!r}, so no sweep wrote it. Move it out.")
-    return table
 
 
 def _join(parts: list[pa.Table]) -> pa.Table:

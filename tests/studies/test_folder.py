@@ -1,10 +1,11 @@
+import hashlib
 import json
 
 import numpy as np
 import pytest
 
 import studies
-from studies import folder, schema
+from studies import folder, result_files, schema
 from tests.studies.tables import graded, rows, table
 
 RESULTS = studies.load(table(graded(0, (3, 2, 2))))
@@ -92,3 +93,47 @@ def test_trials_that_were_planned_and_are_missing_are_listed(sweep):
     (note,) = studies.seeds.run(studies.load(path), draws=10).notes
     assert "demo/cbp has 6 of 8 and demo/redo has 0 of 6." in note
     assert "online" not in note
+
+
+@pytest.fixture
+def launched(sweep):
+    """The one results file of a folder that a launch has written."""
+    path = sweep(costs={}) / "results" / result_files.trials_name([("demo", "online", "c", 0)])
+    path.write_bytes(result_files.encode(ONLINE))
+    return path
+
+
+def test_a_users_table_beside_the_results_is_left_out_and_named(launched, tmp_path):
+    ONLINE.assign(test_accuracy=0.0).to_parquet(launched.with_name("0_last_task.parquet"))
+    launched.with_name("notes.parquet").write_text("no table")
+    assert folder.read_results(tmp_path).equals(ONLINE.reset_index(drop=True))
+    (note,) = folder.notes(tmp_path)
+    assert "results/0_last_task.parquet and results/notes.parquet" in note
+
+
+def test_no_flipped_bit_goes_unnoticed(launched, tmp_path):
+    content, random = launched.read_bytes(), np.random.default_rng(0)
+    footer = range(content.rindex(b"sha256") - 20, content.rindex(b"sha256") + 75)
+    for at in [*random.integers(len(content), size=200), *footer]:
+        flipped = bytearray(content)
+        flipped[at] ^= 1 << random.integers(8)
+        launched.write_bytes(flipped)
+        with pytest.raises(studies.InputError, match=f"{launched.name} is damaged"):
+            folder.read_results(tmp_path)
+
+
+def test_a_results_file_that_was_saved_over_is_noticed(launched, tmp_path):
+    ONLINE.assign(test_accuracy=0.0).to_parquet(launched)
+    with pytest.raises(studies.InputError, match="lost its checksum"):
+        folder.read_results(tmp_path)
+
+
+def test_a_file_of_the_first_release_must_hold_the_trials_that_name_it(sweep):
+    path = sweep(costs={})
+    trials = ONLINE[list(schema.TRIAL)].drop_duplicates().to_numpy().tolist()
+    name = f"{hashlib.sha256(json.dumps(trials).encode()).hexdigest()[:20]}.parquet"
+    ONLINE.to_parquet(path / "results" / name, index=False)
+    assert len(folder.read_results(path)) == len(ONLINE)
+    ONLINE.replace("c01", "c03").to_parquet(path / "results" / name, index=False)
+    with pytest.raises(studies.InputError, match="named after"):
+        folder.read_results(path)
