@@ -7,7 +7,7 @@ from etils import epath
 from rich.console import Group
 
 from studies.errors import InputError
-from studies.report import exports, terminal
+from studies.report import exports, ownership, terminal
 from studies.report.report import Report
 from studies.table.sweep import Sweep
 
@@ -29,20 +29,28 @@ class Reports(Mapping[str, Report]):
         return tuple(dict.fromkeys([*self.sweep.notes, *own]))
 
     def write(self, folder: epath.PathLike) -> epath.Path:
-        """Writes `index.html`, and each study's tables and figures. Returns the page's path."""
+        """Writes `index.html`, and each study's tables and figures. Returns the page's path.
+
+        It replaces only what an earlier report wrote there, and leaves other files alone.
+
+        Raises:
+            InputError: A file of your own, or one that you edited, has a name that is needed.
+        """
         from studies.report import page  # it draws, and matplotlib is slow to import
 
-        root = epath.Path(folder)
+        root, files, images = epath.Path(folder), {}, {}
         try:
-            root.mkdir(parents=True, exist_ok=True)
-            images = {name: _write_study(report, root / name) for name, report in self.items()}
-            (root / "index.html").write_bytes(page.document(self, images).encode())
+            ownership.check(root)  # before the drawing, which is slow
+            for name, report in self.items():
+                images[name] = {key: it.encoded("png") for key, it in report.figures.items()}
+                files |= {f"{name}/{key}": it for key, it in _files(report, images[name]).items()}
+            ownership.write(root, files | {ownership.PAGE: page.document(self, images).encode()})
         except OSError as error:
             raise InputError(
                 f"Cannot write the report to {folder} ({error}). Give a folder that can be "
                 "written to."
             ) from error
-        return root / "index.html"
+        return root / ownership.PAGE
 
     def __getitem__(self, name: str) -> Report:
         return self._reports[name]
@@ -66,16 +74,11 @@ class Reports(Mapping[str, Report]):
         return page.fragment(list(self.values()), self.notes, self.skipped)
 
 
-def _write_study(report: Report, folder: epath.Path) -> dict[str, bytes]:
-    """Returns the PNG files, which the page embeds. No file is named after a user's text."""
-    images = {name: figure.encoded("png") for name, figure in report.figures.items()}
-    files = {
+def _files(report: Report, images: Mapping[str, bytes]) -> dict[str, bytes]:
+    """A study's files by name. None is named after a user's text."""
+    return {
         **{f"{name}.csv": exports.csv(table).encode() for name, table in report.tables.items()},
         **{f"{name}.tex": text.encode() for name, text in report.latex.items()},
         **{f"{name}.png": image for name, image in images.items()},
         **{f"{name}.pdf": figure.encoded("pdf") for name, figure in report.figures.items()},
     }
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, content in files.items():
-        (folder / name).write_bytes(content)
-    return images
