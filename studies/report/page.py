@@ -2,20 +2,16 @@
 
 import base64
 import json
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import Any
 
 import jinja2
 import pandas as pd
 
 from studies import schema
 from studies.report.exports import displayed
-from studies.report.report import Report
 from studies.table.sweep import Sweep
 from studies.wording import printable, spoken
-
-if TYPE_CHECKING:
-    from studies.report.reports import Reports
 
 Images = Mapping[str, Mapping[str, bytes]]
 """PNG files by study and figure."""
@@ -36,29 +32,16 @@ _TEMPLATES.filters.update(
 )
 
 
-def document(reports: "Reports", images: Images) -> str:
-    """The whole of `index.html`."""
-    manifest = dict(reports.sweep.manifest)
-    return _TEMPLATES.get_template("index.html").render(
-        reports=list(reports.values()),
-        notes=reports.notes,
-        skipped=reports.skipped,
-        images=images,
-        contents=_contents(reports.sweep),
-        manifest={key: _described(value) for key, value in manifest.items()},
-        draws=reports.draws,
-        seed=reports.seed,
-    )
+def document(sweep: Sweep, images: Images, **content: Any) -> str:
+    """Returns the whole of `index.html`. The template names the `content` that it takes."""
+    manifest = {key: _described(value) for key, value in sweep.manifest.items()}
+    template = _TEMPLATES.get_template("index.html")
+    return template.render(images=images, contents=_contents(sweep), manifest=manifest, **content)
 
 
-def fragment(reports: Sequence[Report], notes: Sequence[str], skipped: Mapping[str, str]) -> str:
-    """The same studies for a notebook's output cell."""
-    images = {
-        report.name: {name: figure.encoded("png") for name, figure in report.figures.items()}
-        for report in reports
-    }
-    template = _TEMPLATES.get_template("notebook.html")
-    return template.render(reports=reports, notes=notes, skipped=skipped, images=images)
+def fragment(images: Images, **content: Any) -> str:
+    """Returns the same studies for a notebook's output cell."""
+    return _TEMPLATES.get_template("notebook.html").render(images=images, **content)
 
 
 def _contents(sweep: Sweep) -> pd.DataFrame:

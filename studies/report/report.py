@@ -38,6 +38,8 @@ class Report:
     notes: tuple[str, ...]
     """What the audit found, and what this study had to leave out."""
     latex: Mapping[str, str] = field(default_factory=dict)
+    overall: str = ""
+    """The answer over all settings together, if the study has one."""
 
     @property
     def answer(self) -> str:
@@ -49,7 +51,8 @@ class Report:
         settings: dict[str, list[str]] = {}
         for setting, finding in self.findings.items():
             settings.setdefault(finding, []).append(setting)
-        return [(", ".join(names), finding) for finding, names in settings.items()]
+        found = [(", ".join(names), finding) for finding, names in settings.items()]
+        return [*found, ("All settings", self.overall)] if self.overall else found
 
     @cached_property
     def figures(self) -> "Mapping[str, Canvas]":
@@ -65,7 +68,9 @@ class Report:
     def _repr_html_(self) -> str:
         from studies.report import page  # it draws, and matplotlib is slow to import
 
-        return page.fragment([self], self.notes, {})
+        return page.fragment(
+            {self.name: images(self)}, reports=[self], notes=self.notes, skipped={}
+        )
 
 
 class _Figures(Mapping[str, "Canvas"]):
@@ -89,6 +94,11 @@ class _Figures(Mapping[str, "Canvas"]):
 
     def __repr__(self) -> str:
         return f"Figures({', '.join(self)})"
+
+
+def images(report: Report) -> dict[str, bytes]:
+    """Returns a report's figures as PNG files."""
+    return {name: figure.encoded("png") for name, figure in report.figures.items()}
 
 
 def stacked(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:

@@ -8,7 +8,7 @@ from rich.console import Group
 
 from studies.errors import InputError
 from studies.report import exports, ownership, terminal
-from studies.report.report import Report
+from studies.report.report import Report, images
 from studies.table.sweep import Sweep
 
 
@@ -38,13 +38,14 @@ class Reports(Mapping[str, Report]):
         """
         from studies.report import page  # it draws, and matplotlib is slow to import
 
-        root, files, images = epath.Path(folder), {}, {}
+        root, files, drawn = epath.Path(folder), {}, {}
         try:
             ownership.check(root)  # before the drawing, which is slow
             for name, report in self.items():
-                images[name] = {key: it.encoded("png") for key, it in report.figures.items()}
-                files |= {f"{name}/{key}": it for key, it in _files(report, images[name]).items()}
-            ownership.write(root, files | {ownership.PAGE: page.document(self, images).encode()})
+                drawn[name] = images(report)
+                files |= {f"{name}/{key}": it for key, it in _files(report, drawn[name]).items()}
+            text = page.document(self.sweep, drawn, **self._content())
+            ownership.write(root, files | {ownership.PAGE: text.encode()})
         except OSError as error:
             raise InputError(
                 f"Cannot write the report to {folder} ({error}). Give a folder that can be "
@@ -71,14 +72,23 @@ class Reports(Mapping[str, Report]):
     def _repr_html_(self) -> str:
         from studies.report import page
 
-        return page.fragment(list(self.values()), self.notes, self.skipped)
+        return page.fragment({name: images(it) for name, it in self.items()}, **self._content())
+
+    def _content(self) -> dict[str, object]:
+        return {
+            "reports": list(self.values()),
+            "notes": self.notes,
+            "skipped": self.skipped,
+            "draws": self.draws,
+            "seed": self.seed,
+        }
 
 
-def _files(report: Report, images: Mapping[str, bytes]) -> dict[str, bytes]:
+def _files(report: Report, drawn: Mapping[str, bytes]) -> dict[str, bytes]:
     """A study's files by name. None is named after a user's text."""
     return {
         **{f"{name}.csv": exports.csv(table).encode() for name, table in report.tables.items()},
         **{f"{name}.tex": text.encode() for name, text in report.latex.items()},
-        **{f"{name}.png": image for name, image in images.items()},
+        **{f"{name}.png": image for name, image in drawn.items()},
         **{f"{name}.pdf": figure.encoded("pdf") for name, figure in report.figures.items()},
     }

@@ -1,8 +1,9 @@
 """Reports for rich. Everything goes through `Text`, so that no name is read as markup."""
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
+from typing import Protocol
 
+import pandas as pd
 from pandas.api.types import is_numeric_dtype
 from rich import box
 from rich.console import Group
@@ -13,13 +14,23 @@ from rich.text import Text
 from studies.report.exports import displayed
 from studies.wording import printable, spoken
 
-if TYPE_CHECKING:
-    from studies.report.report import Report
-
 _MOST_ROWS = 30
 
 
-def study(report: "Report") -> Group:
+class Printable(Protocol):
+    """What a terminal shows of a `Report`."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def question(self) -> str: ...
+    @property
+    def paragraphs(self) -> list[tuple[str, str]]: ...
+    @property
+    def summary(self) -> pd.DataFrame: ...
+
+
+def study(report: Printable) -> Group:
     title = Text.assemble("\n", (report.question, "bold"), (f"  study={report.name}", "dim"))
     findings = (
         Padding(
