@@ -19,6 +19,9 @@ SCORE_RULES = ("mean", "final")
 METRICS = ("test_accuracy", "online_accuracy")
 """Configs are selected on the first of these that a setting has measured."""
 
+SCORES = (*METRICS, "test_loss", "online_loss", "online_return")
+"""Without `metric=`, a table needs one of these. A setting's score is the first that it has."""
+
 MAX_ROWS = 20_000_000
 
 

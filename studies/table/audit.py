@@ -1,4 +1,4 @@
-"""Checks a typed table's rows against each other: repeats, conflicts and divergence."""
+"""Checks a typed table's rows against each other: spelling, constants and divergence."""
 
 import re
 import unicodedata
@@ -10,7 +10,8 @@ from studies import schema
 from studies.table.reading import Reading
 from studies.wording import count, listing
 
-_KEY = [*schema.TRIAL, "task"]
+WRITTEN_NAN = "score is written as NaN"
+"""A column, while a table is read, that tells a NaN in a text file from an empty cell."""
 
 
 def check_spelling(table: pd.DataFrame, reading: Reading) -> None:
@@ -25,32 +26,6 @@ def check_spelling(table: pd.DataFrame, reading: Reading) -> None:
             )
 
 
-def drop_repeats(table: pd.DataFrame, reading: Reading) -> pd.DataFrame:
-    """Counts a repeated row once, and refuses two rows that disagree about one trial and task."""
-    repeated = table.duplicated(_KEY, keep=False)
-    if not repeated.any():
-        return table
-    # Columns outside the schema, such as a row number or a time, may differ between repeats.
-    compared = [
-        name for name in table.columns if name in schema.COLUMNS or name.startswith(schema.HP)
-    ]
-    distinct = table.loc[repeated, compared].drop_duplicates()
-    if (clash := _first_clash(distinct, _KEY, reading)) is not None:
-        row, places = clash
-        others = [name for name in table.columns if name not in compared]
-        hint = f" If {listing(others)} tells them apart, map it with columns=." if others else ""
-        reading.refuse(
-            f"{places} for one trial and task ({_describe(row)}, task {row['task']}). Remove the "
-            f"wrong one, or add the column that tells them apart.{hint}"
-        )
-    again = table.duplicated(_KEY)
-    reading.notes.append(
-        f"Found {count(int(again.sum()), 'duplicate row')}, counted once: {reading.unit} "
-        f"{listing(table.index[again])}."
-    )
-    return table[~again]
-
-
 def check_constants(table: pd.DataFrame, reading: Reading) -> None:
     """A config has one value of each hyperparameter, and a setting has one score rule."""
     config = ["setting", "method", "config"]
@@ -58,7 +33,7 @@ def check_constants(table: pd.DataFrame, reading: Reading) -> None:
         (config, schema.hyperparameters(table.columns)),
         (["setting"], ["score_rule"]),
     ):
-        if (clash := _first_clash(table[key + values].drop_duplicates(), key, reading)) is not None:
+        if (clash := first_clash(table[key + values].drop_duplicates(), key, reading)) is not None:
             row, places = clash
             reading.refuse(
                 f"{places} for {key[-1]} {row[key[-1]]!r}. Correct one, or give each its own "
@@ -66,21 +41,48 @@ def check_constants(table: pd.DataFrame, reading: Reading) -> None:
             )
 
 
-def score_divergence(table: pd.DataFrame, flagged: bool, reading: Reading) -> None:
-    """Scores diverged rows that have no accuracy as 0, since the chance level is unknown.
+def scores(table: pd.DataFrame, metric: str | None) -> pd.Series:
+    """Each row's score: the metric, or else the first of `schema.SCORES` that its setting has."""
+    names = [name for name in ([metric] if metric else schema.SCORES) if name in table]
+    score = table[names[0]]
+    for name in names[1:]:
+        if score.hasnans:
+            score = score.where(
+                score.notna().groupby(table["setting"]).transform("any"), table[name]
+            )
+    return score
 
-    Unless the table has `flagged` divergence itself, a trial has diverged from the task where its
-    metric turns NaN for good.
+
+def find_divergence(
+    table: pd.DataFrame, score: pd.Series, sparse: bool, reading: Reading
+) -> pd.Series:
+    """The rows from which a trial's score stays NaN or infinite.
+
+    An empty cell counts as NaN, as pandas writes it so, but not in a `sparse` log, and not in a
+    trial that has no score at all: that one may still be running.
     """
-    lost = {name: _lost(table, name) for name in schema.ACCURACIES}
-    if not flagged:
-        tested = table["test_accuracy"].notna().groupby(table["setting"]).transform("any")
-        metric_lost = lost["test_accuracy"].where(tested, lost["online_accuracy"])
-        if metric_lost.any():
-            scored = table["test_accuracy"].where(tested, table["online_accuracy"]).notna()
-            trial = [table[name] for name in schema.TRIAL]
-            last_scored = table["task"].where(scored, -1).groupby(trial).transform("max")
-            table["diverged"] = metric_lost & (table["task"] > last_scored)
+    finite = pd.Series(np.isfinite(score), table.index)
+    if finite.all():
+        return ~finite
+    trial = [table[name] for name in schema.TRIAL]
+    last = table["task"].where(finite, -1).groupby(trial).transform("max")
+    written = table[WRITTEN_NAN] | np.isinf(score)
+    lost = _lost(table, score.notna(), written)
+    lost |= np.isinf(score)
+    doubtful = ((last < 0) & reading.text) | sparse
+    if (unscored := lost & (last < 0) & doubtful & ~written).any():
+        reading.notes.append(
+            f"Left out {count(int(unscored.sum()), 'row')} of trials with no score at all, at "
+            f"{reading.places(table.index[unscored])}. If they diverged, write NaN there."
+        )
+    return lost & (table["task"] > last) & (written | ~doubtful)
+
+
+def zero_lost_accuracies(table: pd.DataFrame, reading: Reading) -> None:
+    """Scores diverged rows that have no accuracy as 0, since the chance level is unknown."""
+    lost = {
+        name: _lost(table, table[name].notna(), table["diverged"]) for name in schema.ACCURACIES
+    }
     zeroed = pd.Series(False, table.index)
     for name, rows in lost.items():
         if (rows := rows & table["diverged"]).any():
@@ -91,35 +93,24 @@ def score_divergence(table: pd.DataFrame, flagged: bool, reading: Reading) -> No
         reading.notes.append(
             f"Accuracy turns NaN in {count(len(trials), 'trial')}, scored as diverged: 0 from that "
             f"task on, since the chance level is unknown. The first is "
-            f"{_describe(trials.iloc[0])}, at {reading.place(trials.index[0])}."
+            f"{describe(trials.iloc[0])}, at {reading.place(trials.index[0])}."
         )
-
-
-def flag_divergence(table: pd.DataFrame, metric: str | None) -> None:
-    """Flags the rows from which a trial's loss or return stays NaN or infinite."""
-    measures = [metric] if metric else [*schema.METRICS, *schema.LOSSES, "online_return"]
-    name = next((name for name in measures if name in table and table[name].notna().any()), None)
-    if name is not None and name not in schema.ACCURACIES:
-        scored = table["task"].where(np.isfinite(table[name]), -1)
-        last = scored.groupby([table[key] for key in schema.TRIAL]).transform("max")
-        table["diverged"] = (_lost(table, name) | np.isinf(table[name])) & (table["task"] > last)
 
 
 def _letters(name: str) -> str:
     return re.sub(r"[\s_-]|\.$", "", unicodedata.normalize("NFKC", name).casefold())
 
 
-def _lost(table: pd.DataFrame, name: str) -> pd.Series:
+def _lost(table: pd.DataFrame, taken: pd.Series, diverged: pd.Series) -> pd.Series:
     """Rows without a measure that their method and their task otherwise have."""
-    taken = table[name].notna()
     if taken.all() or not taken.any():
         return pd.Series(False, table.index)
     by_method = taken.groupby([table["setting"], table["method"]]).transform("any")
     by_task = taken.groupby([table["setting"], table["task"]]).transform("any")
-    return ~taken & by_task & (by_method | table["diverged"])
+    return ~taken & by_task & (by_method | diverged)
 
 
-def _first_clash(
+def first_clash(
     distinct: pd.DataFrame, key: list[str], reading: Reading
 ) -> tuple[pd.Series, str] | None:
     """The first two of these distinct rows that share `key`, and how they differ."""
@@ -133,5 +124,5 @@ def _first_clash(
     return second, f"{places} give {name} different values, {first[name]} and {second[name]},"
 
 
-def _describe(row: pd.Series) -> str:
+def describe(row: pd.Series) -> str:
     return f"{row['setting']}, method {row['method']}, config {row['config']}, seed {row['seed']}"

@@ -17,7 +17,8 @@ def complete_block(
 ) -> tuple[Int[np.ndarray, "config seed task"], pd.DataFrame]:
     """The index of the row for each config, seed and task, and each config's method and label.
 
-    `rows` are those that have a score. What had to be left out is added to `notes`.
+    `rows` are those that have a score. What had to be left out is added to `notes`. If that is most
+    of them, the block is empty: the rest would answer for a different experiment.
     """
     config = rows.groupby(["method", "config"]).ngroup().to_numpy()
     configs = rows[["method", "config"]].iloc[np.unique(config, return_index=True)[1]]
@@ -65,7 +66,15 @@ def complete_block(
             f"left out {count(len(lacking), 'config')}, so that all are compared on the same "
             f"seeds: {listing(lacking, most=3)}."
         )
-    return by_trial[slot[kept][:, kept_seeds]], configs[kept].reset_index(drop=True)
+    block = by_trial[slot[kept][:, kept_seeds]]
+    if 2 * block.size < len(rows):
+        notes.append(
+            f"only {block.size:,} of its {count(len(rows), 'row')} belong to configs with the same "
+            "seeds and tasks, so nothing is concluded from them. Run the missing trials, or keep "
+            "only the configs, seeds and tasks that you mean to compare."
+        )
+        return np.empty((0, 0, 0), int), configs[:0]
+    return block, configs[kept].reset_index(drop=True)
 
 
 def _rows_by_trial(

@@ -1,25 +1,30 @@
-"""Opens a results file by its content, whatever its name: Parquet, xlsx or text, gzipped or not."""
+"""Opens a results file by its content, whatever its name: Parquet, xlsx, JSON or delimited."""
 
 import csv
 import gzip
 import io
+import re
 import warnings
 import zipfile
 import zlib
 
+import charset_normalizer
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 from etils import epath
 
 from studies import schema
+from studies.table.columns import shapes
+from studies.table.columns.headers import Headers
 from studies.table.delimited import read_text
-from studies.table.headers import Headers
 from studies.table.reading import Reading
+from studies.table.records import read_json
 
 MAX_BYTES = 6_000_000_000
 MAX_WORKBOOK_BYTES = 500_000_000  # unzipped; a workbook is read cell by cell, in Python
 
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1"]
 _SMALLER = "Analyse a few settings at a time, or keep fewer tasks per trial."
 
 
@@ -36,12 +41,35 @@ def read_file(path: epath.Path, headers: Headers, reading: Reading) -> list[pd.D
         return [_read_parquet(data, reading)]
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         reading.refuse("this is an old .xls or an encrypted workbook. Save it as .xlsx or CSV.")
+    reading.text = True
     if data.startswith(b"PK\x03\x04"):
         return read_text(_workbook_as_text(data, headers, reading), headers, reading)
     reading.unit = "line"
     if data.count(b"\n") > schema.MAX_ROWS + 1:
         check_rows(data.count(b"\n"), reading)
-    return read_text(data, headers, reading)
+    text = _decode(data, reading)
+    if re.match(r"""\s*\[?\s*\{\s*'""", text):
+        reading.refuse(shapes.PRINTED)
+    if re.match(r"\s*(\{|\[\s*[][{])", text):
+        return [read_json(text, reading)]
+    return read_text(text, headers, reading)
+
+
+def _decode(data: bytes, reading: Reading) -> str:
+    """The text, each line ending in one line feed."""
+    match = charset_normalizer.from_bytes(data, threshold=1, cp_isolation=_ENCODINGS).best()
+    text = str(match).replace("\ufeff", "").rstrip("\0\x1a")
+    if match is None or re.search(r"\A\s*<|\x00", text[: 1 << 20]):
+        reading.refuse(
+            "this is not delimited text, JSON, Parquet or xlsx. Save it as one of those."
+        )
+    if not match.encoding.startswith("utf"):
+        reading.notes.append(
+            f"The file is not UTF-8, and was read as {match.encoding}. If names look wrong, save "
+            "it as UTF-8."
+        )
+    text = re.sub(r"\r\r\n|\r\n?", "\n", text)
+    return text if text.endswith("\n") else text + "\n"
 
 
 def check_rows(rows: int, reading: Reading) -> None:
@@ -80,7 +108,7 @@ def _read_parquet(data: bytes, reading: Reading) -> pd.DataFrame:
     return frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
 
 
-def _workbook_as_text(data: bytes, headers: Headers, reading: Reading) -> bytes:
+def _workbook_as_text(data: bytes, headers: Headers, reading: Reading) -> str:
     """The sheet that holds the results, as CSV with one line per row."""
     try:
         size = sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist())
@@ -93,15 +121,18 @@ def _workbook_as_text(data: bytes, headers: Headers, reading: Reading) -> bytes:
         reading.refuse(
             f"this is no readable .xlsx workbook ({error}). Unzip it, or save it as CSV."
         )
-    named = [name for name, rows in sheets.items() if any(map(headers.is_header, rows[:100]))]
+    names = {name: max(map(headers.count, rows[:100]), default=0) for name, rows in sheets.items()}
+    named = [name for name in sheets if names[name] >= min(3, max(2, *names.values()))]
     if len(named) > 1:
         reading.refuse(
             f"sheets {named[0]!r} and {named[1]!r} both hold results. Put all rows on one sheet, "
             "with a `setting` column if they belong to different settings."
         )
     text = io.StringIO()
-    csv.writer(text).writerows(sheets[named[0]] if named else max(sheets.values(), key=len))
-    return text.getvalue().encode()
+    csv.writer(text, lineterminator="\n").writerows(
+        sheets[named[0]] if named else max(sheets.values(), key=len)
+    )
+    return text.getvalue()
 
 
 def _sheets(data: bytes) -> dict[str, list[list[str]]]:

@@ -1,25 +1,23 @@
 """`load`: the one way in for results, from this project or from anywhere else."""
 
-import os
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from etils import epath
 
-from studies import folder, schema
-from studies.errors import InputError
-from studies.table import audit, cells, raced
-from studies.table.files import check_rows, read_file
-from studies.table.headers import Headers, says_percent
-from studies.table.reading import Reading
+from studies import schema
+from studies.errors import InputError, suggestion
+from studies.table import audit, evaluations, sources
+from studies.table import repeats as repeated
+from studies.table.columns import cells, guesses, proposal, trackers
+from studies.table.columns.headers import Headers
+from studies.table.reading import Reading, text
+from studies.table.sources import Source
 from studies.wording import listing
 
-Source = str | os.PathLike[str] | pd.DataFrame
+__all__ = ["Source", "load"]
 
-_KEYS = (*schema.TRIAL, "task", "score_rule")
-_DEFAULTS = {"setting": "results", "task": 0, "score_rule": "mean"}
+_DEFAULTS = {"setting": "results", "method": "method", "seed": 0, "task": 0, "score_rule": "mean"}
 
 
 def load(
@@ -32,137 +30,116 @@ def load(
     baseline: str | None = None,
     repeats: str | None = None,
 ) -> pd.DataFrame:
-    """Reads and audits results, and returns them in the columns of `studies.schema`.
+    """Reads and audits results, and returns them with one row per trial and task.
 
-    `source` is a sweep folder, a file (delimited text, Parquet or xlsx; gzipped or not) or a
-    DataFrame. `columns` maps its column names to ours. What the reader had to decide is listed in
-    the table's `attrs["notes"]`, and repeated in every report. A sweep folder's manifest is in
-    `attrs["manifest"]`.
+    Args:
+        source: A sweep folder; a file of delimited text, JSON, Parquet or xlsx; a folder or glob of
+            such files; a path template such as `runs/{method}/seed_{seed}.csv`; or a DataFrame.
+        columns: Maps the table's column names to those of `studies.schema`, or to `ignore`.
+        metric: The numeric column that the studies rank by, if it is not the test accuracy.
+        goal: Whether the best value of the metric is its `max` or its `min`.
+        select_on: Whether configs are chosen on `test` or on `validation` scores.
+        baseline: The method that differences are taken from.
+        repeats: Which score of a run that the table holds twice counts: `first`, `last` or `mean`.
+
+    Returns:
+        The table. `attrs["notes"]` lists what the reader had to decide, and every report repeats
+        it. `attrs["analysis"]` holds `metric`, `goal`, `select_on` and `baseline` where given, and
+        `attrs["manifest"]` a sweep folder's manifest.
     """
+    if repeats not in (None, *repeated.CHOICES):
+        raise InputError(f"repeats={repeats} is not valid. {suggestion(repeats, repeated.CHOICES)}")
     given = {"metric": metric, "goal": goal, "select_on": select_on, "baseline": baseline}
     analysis = dict(source.attrs.get("analysis", {})) if isinstance(source, pd.DataFrame) else {}
     analysis |= {key: value for key, value in given.items() if value is not None}
-    headers = Headers(columns, analysis.get("metric"))
-    if isinstance(source, pd.DataFrame):
-        reading = Reading("The DataFrame", notes=list(source.attrs.get("notes", [])))
-        manifest = source.attrs.get("manifest")
-        indexed = [name for name in source.index.names if name and name not in source.columns]
-        frames = [(source.reset_index(indexed) if indexed else source).reset_index(drop=True)]
-    elif isinstance(source, str | os.PathLike):
-        path = epath.Path(os.path.expanduser(source))
-        reading, manifest = Reading(os.fspath(source)), None
-        if not _exists(path):
-            raise InputError(f"{path} does not exist. Give a sweep folder or a results file.")
-        if path.is_dir():
-            manifest = folder.read_manifest(path)
-            frames = [raced.with_races(folder.read_results(path), path)]
-        else:
-            frames = read_file(path, headers, reading)
-    else:
-        raise InputError(
-            f"Cannot load results from a {type(source).__name__}. Give a sweep folder, a file or "
-            "a pandas DataFrame."
-        )
-    check_rows(sum(map(len, frames)), reading)
-    table = _joined(frames, headers, reading)
-    if "metric" in analysis:
-        analysis["metric"] = headers.metric_in(table, reading)
-    table = _audited(table, analysis.get("metric"), repeats, reading)
+    headers = Headers(columns, str(analysis["metric"]) if "metric" in analysis else None)
+
+    table, reading, manifest = sources.gather(source, headers)
+    if tracker := trackers.recognise(table):
+        table = trackers.rename(table, tracker, headers.metric, reading)
+    if tracker == trackers.OPTUNA and "value" in table:
+        headers.metric = headers.metric or ("value" if "goal" in analysis else None)
+    if tracker == trackers.OPTUNA and "seed" not in table:
+        repeats = repeats or "mean"  # its samplers may draw a config again
+    table = trackers.drop_unfinished(table, reading)
+    if metric := proposal.find_metric(table, headers, reading):
+        analysis["metric"] = metric
+    proposal.check_accuracies(table, headers, reading)
+    proposal.check_columns(table, metric, headers, reading)
+    if hint := sources.template_hint(table, reading):
+        reading.refuse(f"the files' names differ in a label that no column holds. {hint}")
+
+    table = _audited(_with_steps_as_tasks(table, reading), metric, repeats, headers, reading)
     table.attrs = {"notes": list(dict.fromkeys(reading.notes)), "analysis": analysis}
     if manifest is not None:
         table.attrs["manifest"] = manifest
     return table
 
 
-def _exists(path: epath.Path) -> bool:
-    try:
-        return path.exists()
-    except ImportError as error:
-        raise InputError(
-            f"Cannot open {path}: {error}. For gs://, install the gcs extra."
-        ) from error
-    except OSError as error:
-        raise InputError(f"Cannot open {path} ({error}). Check your access to it.") from error
-
-
-def _joined(frames: list[pd.DataFrame], headers: Headers, reading: Reading) -> pd.DataFrame:
-    """The frames as one, under our names and with our types."""
-    headers.check(
-        list(dict.fromkeys(str(name) for part in frames for name in part.columns)), reading
-    )
-    parts = [_named(frame, headers, reading) for frame in frames]
-    parts = [part for part in parts if len(part)]
-    if not parts:
-        reading.refuse("it holds no results yet. Train some trials, or give another table.")
-    table = parts[0] if len(parts) == 1 else pd.concat(parts)
-    for name in (name for name in _KEYS if name in table):
-        problem = "The tables pasted into this file must all have that column, or none of them."
-        reading.refuse_cells(table[name], table[name].isna(), problem)
-    if "diverged" in table:
-        table["diverged"] = table["diverged"].eq(True)
-    for name in table.columns[table.dtypes == np.dtype(object)].difference(list(_KEYS)):
-        table[name] = cells.numbers_or_text(table[name])  # text in one part, numbers in another
-    return table
-
-
-def _named(frame: pd.DataFrame, headers: Headers, reading: Reading) -> pd.DataFrame:
-    theirs = [str(name) for name in frame.columns]
-    ours = headers.rename(theirs, reading)
-    percent = {name for name, header in zip(ours, theirs, strict=True) if says_percent(header)}
-    # A column without a name is the index that pandas or R wrote.
-    named = [bool(name) and not name.startswith(("Unnamed: ", "__index_level_")) for name in ours]
-    frame = frame.set_axis(ours, axis="columns").loc[:, named]
-    frame.attrs = {}
-    if "method" not in frame:
-        return frame
-    return cells.typed(_without_remarks(frame, reading), percent, reading)
-
-
-def _without_remarks(frame: pd.DataFrame, reading: Reading) -> pd.DataFrame:
-    """Drops the rows with at most one cell filled: blank ones, titles and footnotes."""
-    seeds = frame["seed"]
-    if pd.api.types.is_integer_dtype(seeds) and not seeds.hasnans:
-        return frame
-    suspects = frame[_blank(seeds) | _blank(frame["method"])]
-    filled = pd.DataFrame({name: ~_blank(suspects[name]) for name in suspects}).sum(axis="columns")
-    if len(remarks := filled.index[filled == 1]):
-        reading.notes.append(
-            f"Skipped what is no row of the table: {reading.unit} {listing(remarks)}."
-        )
-    return frame.drop(index=filled.index[filled <= 1]) if (filled <= 1).any() else frame
-
-
-def _blank(column: pd.Series) -> pd.Series:
-    return column.isna() | (column.astype(str).str.strip() == "")
+def _with_steps_as_tasks(table: pd.DataFrame, reading: Reading) -> pd.DataFrame:
+    """A table with a score rule but no tasks applies that rule to each run's steps."""
+    if "task" in table or "score_rule" not in table:
+        return table
+    steps, key = [name for name in table if guesses.is_step(name)], guesses.key_of(table)
+    if len(steps) != 1 or (key and not table.duplicated(key).any()):
+        return table
+    reading.notes.append(f"Took {steps[0]} for the order of each run's evaluations.")
+    return table.rename(columns={steps[0]: "task"})
 
 
 def _audited(
-    table: pd.DataFrame, metric: str | None, repeats: str | None, reading: Reading
+    raw: pd.DataFrame, metric: str | None, repeats: str | None, headers: Headers, reading: Reading
 ) -> pd.DataFrame:
-    flagged = "diverged" in table
+    table = cells.typed(raw, metric, reading)
     table = table.assign(**{name: value for name, value in _DEFAULTS.items() if name not in table})
-    if table["seed"].dtype != np.int64:
-        table["seed"] = table["seed"].astype(str)
+    if "seed" not in raw:
+        reading.notes.append("There is no seed column, so each config counts as run once.")
     if "config" not in table:
         table["config"] = _config_labels(table)
     cells.scale_percentages(table, reading)
-    table = table.reindex(columns=schema.ordered(table.columns))
-    if not flagged:
-        table["diverged"] = False
     audit.check_spelling(table, reading)
-    if repeats in ("first", "last"):
-        table = table.drop_duplicates([*schema.TRIAL, "task"], keep=repeats)
-    table = audit.drop_repeats(table, reading)
+    first = next(name for name in (metric, *schema.SCORES) if name in raw)
+    written = reading.text and text(raw[first]).str.contains("(?i)nan|inf|#num")
+    table[audit.WRITTEN_NAN] = written
+
+    sparse = False
+    if (twice := table.duplicated(repeated.KEY, keep=False)).any():
+        scored = audit.scores(table, metric).notna()
+        sparse = bool((twice & ~scored & ~table[audit.WRITTEN_NAN]).any())
+        if problem := repeated.conflict(table[twice & scored], metric, reading):
+            proposal.check_repeats(
+                table.loc[scored, raw.columns], metric, problem, headers, reading
+            )
+            if repeats is None:
+                reading.refuse(f"{problem} {_how_to_tell_apart(raw, reading)}")
+        table = repeated.merge(table, scored, repeats, reading)
     audit.check_constants(table, reading)
-    audit.score_divergence(table, flagged, reading)
-    if not flagged:
-        audit.flag_divergence(table, metric)
+
+    score = audit.scores(table, metric)
+    if "diverged" not in table:
+        table["diverged"] = audit.find_divergence(table, score, sparse, reading)
+    table = evaluations.align(table.drop(columns=audit.WRITTEN_NAN), score, reading)
+    table = table.reindex(columns=schema.ordered(table.columns))
+    audit.zero_lost_accuracies(table, reading)
     table["task"] -= table["task"].groupby(table["setting"]).transform("min")
     return table.reset_index(drop=True)
 
 
+def _how_to_tell_apart(table: pd.DataFrame, reading: Reading) -> str:
+    lacking = [name for name in ("method", "seed", "task") if name not in table]
+    lacking += [] if "config" in table or schema.hyperparameters(table) else ["config"]
+    kind = f" The reader found no column for {listing(sorted(lacking))}." if lacking else ""
+    paths = ", or take it from the files' names with a path template" if reading.files else ""
+    return (
+        "If the run was repeated, give repeats=first, last or mean. Otherwise remove the wrong "
+        f"row, or map the column that tells them apart with columns={paths}.{kind}"
+    )
+
+
 def _config_labels(table: pd.DataFrame) -> pd.Series:
     names = schema.hyperparameters(table.columns)
+    if not names:
+        return pd.Series("default", table.index)
     config = table.groupby(names, dropna=False, sort=False).ngroup()
 
     def label(values: tuple[Any, ...]) -> str:

@@ -1,6 +1,7 @@
 """A file as people save it gives the clean file's table, or a message that names line and cause."""
 
 import gzip
+import json
 import re
 import shlex
 from pathlib import Path
@@ -69,6 +70,12 @@ SAME = {
     "pasted": f"{text(FIRST)}\nSecond run\n\ufeff{text(SECOND)}",
     "pasted in another order": text(FIRST) + text(SECOND.iloc[:, ::-1], sep=";", decimal=","),
     "pasted twice": TEXT + TEXT,
+    "utf-32": TEXT.encode("utf-32"),
+    "json lines": CLEAN.to_json(orient="records", lines=True),
+    "json lines from windows": CLEAN.to_json(orient="records", lines=True).encode("utf-16"),
+    "json in a wrapper": f'{{"runs": {CLEAN.to_json(orient="records", indent=2)}}}',
+    "json of lists": json.dumps(CLEAN.to_dict("list")),
+    **{f"json {form}": CLEAN.to_json(orient=form) for form in ("records", "columns", "split")},
 }
 
 
@@ -112,7 +119,9 @@ REFUSED = {
     "found no column for config": text(CLEAN[["method", "seed", "test_accuracy"]]),
     "holds no results": HEADER,
     "found no table": "",
-    "looks like JSON": CLEAN.to_json(),
+    "not valid JSON (Unterminated string starting at: line 60": CLEAN.to_json(
+        orient="records", lines=True
+    )[:-6],
     "not delimited text": b"\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR" + bytes(range(1, 200)),
     "gzip data is damaged": gzip.compress(TEXT.encode())[:-20],
     "Parquet data is damaged": CLEAN.to_parquet()[:-20],

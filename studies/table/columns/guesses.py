@@ -1,0 +1,200 @@
+"""Guesses what a column with an unknown name is, from its name and from how its values vary.
+
+A guess fills in the mapping that a message proposes. Only a tracker's export is read by one, and
+then a note states it.
+"""
+
+import re
+
+import pandas as pd
+
+from studies import schema
+from studies.table.columns.headers import known
+from studies.table.reading import text
+
+_ACCURACY = r"(?=.*\b(acc|accuracy)\b)(?!.*\b(best|max|min|std|sd|sem|var|top 5)\b)"
+_LOSS = r"(?=.*\bloss\b)(?!.*\b(best|max|min|std|sd|sem|var|weight|fn|type)\b)"
+_ROLES = {
+    "method": r"(cl |run )?(algo?|algorithm|method|agent|approach|strategy|learner)( name)?",
+    "seed": r"(\w+ )?(seed|repeat|replicate|repetition|rep)( id| idx| index)?|random state",
+    "setting": r"(env|environment|dataset|data set|benchmark|problem|game|scenario)( name| id)?",
+    "task": r"(task|stage|experience|phase)( id| idx| index| number| num| no)?",
+    "config": r"(config|cfg|configuration)( id| name)?",
+    "validation_accuracy": rf"{_ACCURACY}.*\b(val|valid|validation|dev)\b.*",
+    "train_accuracy": rf"{_ACCURACY}.*\btrain(ing)?\b.*",
+    "online_accuracy": rf"{_ACCURACY}.*\bonline\b.*",
+    "test_accuracy": rf"{_ACCURACY}.*",
+    "validation_loss": rf"{_LOSS}.*\b(val|valid|validation|dev)\b.*",
+    "train_loss": rf"{_LOSS}.*\btrain(ing)?\b.*",
+    "test_loss": rf"{_LOSS}.*\b(test|eval)\b.*",
+}
+_TUNED = re.compile(
+    r"(.* )?(lr|learning rate|step size|wd|weight decay|l 2|dropout|momentum|batch size|"
+    r"optimi[sz]er|buffer size)"
+)
+_LOWER = re.compile(r"\b(loss|err|error|r?mse|mae|nll|perplexity|ppl|regret|forgetting|cost)\b")
+_HIGHER = re.compile(
+    r"\b(acc|accuracy|returns?|rewards?|score|values?|f 1|auc|auroc|recall|success|bleu|iou|"
+    r"r 2|bwt|fwt|metric|result|objective)\b"
+)
+_STEP = re.compile(r"(.* )?(step|timesteps?|epoch|iter|iteration|frames?|episode|round)|steps")
+_BOOKKEEPING = re.compile(
+    r"\b(time|timestamp|runtime|duration|elapsed|seconds|date|datetime|created|updated|started|"
+    r"finished|path|dir|folder|file|uri|url|checkpoint|ckpt|host|hostname|gpu|device|pid|user|"
+    r"commit|git|notes?|tags?|comments?|description|sweep|wandb|mlflow|source|job|workers|state|"
+    r"status|uuid|hash|best|final|mean|std)\b|^(run |exp |experiment |trial )?(name|id|number)$|"
+    r"^(index|run|trial)$"
+)
+_PREFIX = re.compile(
+    r"(?i)^((config|params|hparams|args|summary|metrics|tags)[./]|(params|user_attrs)_)"
+)
+_MAYBE_METHOD = ("model", "model name", "variant", "group", "name", "key")
+_ROWS_SEARCHED = 50_000
+
+
+def bare(header: str) -> str:
+    """A header without the prefix that a tracker gives it, such as `params.`."""
+    return _PREFIX.sub("", header)
+
+
+def role(header: str) -> str | None:
+    """The column of the schema that a header suggests."""
+    names = (words(header), words(re.sub(r"^\w+\.", "", header)))
+    found = (name for name, form in _ROLES.items() if any(re.fullmatch(form, n) for n in names))
+    return next(found, None)
+
+
+def words(header: str) -> str:
+    """`metrics.testF1` is "test f 1"."""
+    return " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W\d_]+", bare(header))).lower()
+
+
+def is_tuned(header: str) -> bool:
+    return bool(_TUNED.fullmatch(words(header)))
+
+
+def is_step(header: str) -> bool:
+    return bool(_STEP.fullmatch(words(header)))
+
+
+def goal(header: str) -> str | None:
+    """`min` or `max` if the header names an outcome, such as a loss or a return."""
+    if role(header) in schema.ACCURACIES:
+        return "max"
+    return (
+        "min" if _LOWER.search(words(header)) else "max" if _HIGHER.search(words(header)) else None
+    )
+
+
+def is_numeric(cells: pd.Series) -> bool:
+    values = text(cells.dropna().head(_ROWS_SEARCHED)).drop_duplicates()
+    values = values[values.str.contains(r"\w")].str.lower()
+    numbers = values.str.fullmatch(r"[-+−]?[\d.,]+(e[-+]?\d+)? ?%?|-?inf(inity)?|nan|null")
+    return bool(len(values)) and bool(numbers.all())
+
+
+def mapping(table: pd.DataFrame, metric: str | None, *, firm: bool = False) -> dict[str, str]:
+    """Our name for each unknown column that seems to have one.
+
+    Args:
+        table: Columns that are known already have our names.
+        metric: The column of scores, which keeps its name.
+        firm: Leave out what rests on a choice between columns, or on a vague name.
+    """
+    unknown = [name for name in table.columns if not known(name) and name != metric]
+    if len(table) > _ROWS_SEARCHED:  # Whole runs are kept, so that their rows can be compared.
+        half = _ROWS_SEARCHED // 2
+        table = pd.concat([table.head(half), table.tail(half)])
+    codes = pd.DataFrame({name: pd.factorize(text(table[name]))[0] for name in table.columns})
+    found: dict[str, str] = {}
+    for ours in (name for name in _ROLES if name not in table):
+        rivals = [name for name in unknown if role(name) == ours]
+        if ours not in schema.TRIAL:
+            rivals = [name for name in rivals if is_numeric(table[name])]
+        if ours in (*schema.TRIAL, "task"):
+            rivals = [name for name in rivals if codes[name].any()] or rivals
+        if rivals and (len(rivals) == 1 or not firm):
+            found[min(rivals, key=lambda name: ("test" not in name.lower(), len(name)))] = ours
+    free = [name for name in unknown if not role(name) and codes[name].any()]
+    if "method" not in {*table, *found.values()}:
+        labels = [name for name in free if not is_numeric(table[name])]
+        labels = [name for name in labels if 2 * codes[name].nunique() <= len(codes)]
+        vague = [name for word in _MAYBE_METHOD for name in labels if words(name) == word]
+        for name in vague[:1]:
+            free.remove(name)
+            found |= {} if firm else {name: "method"}
+    codes = codes.rename(columns=found)
+    candidates = [name for name in free if _may_be_tuned(name, table[name])]
+    tuned = _tuned(codes, candidates)
+    short = [schema.HP + bare(name).rpartition(".")[2] for name in tuned]
+    for name, ours in zip(tuned, short, strict=True):
+        found[name] = ours if short.count(ours) == 1 and ours not in table else schema.HP + name
+    codes = codes.rename(columns=found)
+    if not firm and "task" not in codes:
+        steps = [name for name in free if is_step(name) and name not in found]
+        key = key_of(codes)
+        best = max(steps, key=lambda name: _groups(codes, [*key, name]), default=None)
+        if best and _groups(codes, [*key, best]) >= 2 * _groups(codes, key):
+            found[best] = "task"
+    return {name: found[name] for name in unknown if name in found}
+
+
+def key_of(table: pd.DataFrame) -> list[str]:
+    """The columns that say which trial and task a row belongs to."""
+    return [name for name in (*schema.TRIAL, "task") if name in table] + schema.hyperparameters(
+        table.columns
+    )
+
+
+def _may_be_tuned(header: str, cells: pd.Series) -> bool:
+    if header.startswith(("_", "metrics.", "summary.", "tags.", "user_attrs_", "system_attrs_")):
+        return False
+    if is_tuned(header):
+        return True
+    paths = text(cells).str.contains(r"^[.~]*/|^\w:\\|://|[/\\].*[/\\.]|^\d{4}-\d\d-\d\d").any()
+    outcome = not _is_declared(header) and (is_step(header) or (goal(header) and is_numeric(cells)))
+    return not (paths or outcome or _BOOKKEEPING.search(words(header)))
+
+
+def _is_declared(header: str) -> bool:
+    return header.lower().startswith(("params", "config", "hparams")) and bare(header) != header
+
+
+def _tuned(codes: pd.DataFrame, candidates: list[str]) -> list[str]:
+    """The hyperparameters among `candidates`.
+
+    A hyperparameter tells the runs of one seed apart, and comes back under other seeds. An outcome
+    or a run's name would leave every config with a single seed.
+    """
+    given = key_of(codes)
+    config = [name for name in given if name not in ("seed", "task")]
+    seed = ["seed"] if "seed" in codes else []
+
+    def seeds_per_config(names: list[str]) -> float:
+        return _groups(codes, [*config, *seed, *names]) / _groups(codes, [*config, *names])
+
+    one_seed = seeds_per_config([]) == 1
+    chosen = [
+        name
+        for name in candidates
+        if is_tuned(name) or (_is_declared(name) and (one_seed or seeds_per_config([name]) > 1))
+    ]
+    if _groups(codes, given) == len(codes) and ("task" in codes or "config" in codes):
+        # The rows are told apart already. A rate that changes within a run follows a schedule.
+        fixed = config if "config" in codes else [*config, *seed]
+        chosen = [n for n in chosen if _groups(codes, [*fixed, n]) == _groups(codes, fixed)]
+    labelled = "config" in codes or schema.hyperparameters(codes.columns)
+    rest = [name for name in candidates if name not in chosen]
+    while rest:
+        rest.remove(best := max(rest, key=lambda name: seeds_per_config([*chosen, name])))
+        seeds = seeds_per_config([*chosen, best])
+        if _groups(codes, [*given, *chosen, best]) > _groups(codes, [*given, *chosen]):
+            chosen += [best] if seeds > 1.2 or one_seed else []
+        elif seed and not labelled and seeds >= 2:  # Every run may have a seed of its own.
+            own_seeds = _groups(codes, [*config, *seed]) == _groups(codes, seed)
+            chosen += [best] if own_seeds and seeds < seeds_per_config(chosen) else []
+    return chosen
+
+
+def _groups(codes: pd.DataFrame, names: list[str]) -> int:
+    return int((~codes.duplicated(names)).sum()) if names else 1

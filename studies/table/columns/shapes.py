@@ -1,0 +1,72 @@
+"""Recognises tables that are not one row per trial and task, and points to the manual's recipe."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+import pandas as pd
+
+from studies.table.columns import guesses
+from studies.table.reading import Reading, text
+
+_MATRIX_AXIS = re.compile(r"task|train|eval|test|scor|exp|stage|after|learn|row|col|^[ij]$")
+
+
+def _message(shape: str, section: str) -> str:
+    return (
+        f"{shape}. The studies need one row per run and task. A few lines of pandas make that: see "
+        f'"{section}" in docs/tables.md.'
+    )
+
+
+PRINTED = _message(
+    "this holds printed Python dictionaries, which are not JSON. With a key per task, it is a "
+    "wide table too",
+    "A column per task",
+)
+
+
+def check_cells(table: pd.DataFrame, names: Sequence[str], reading: Reading) -> None:
+    """Refuses lists or dictionaries in the columns `names`."""
+    for name in (name for name in names if not pd.api.types.is_numeric_dtype(table[name])):
+        cells = text(table[name].head(100))
+        for form, kind in ((r"\{.*:.*\}", "Dictionaries"), (r"(array\()?\[.*\d.*\].*", "Lists")):
+            if cells.str.fullmatch(f"(?s){form}").any():
+                shape = f"the cells of {name[:60]!r} hold {kind.lower()}"
+                reading.refuse(_message(shape, f"{kind} in cells"))
+
+
+def check_wide(table: pd.DataFrame, reading: Reading) -> None:
+    """Refuses scores that are spread over a column per run or per task."""
+    # The export of a W&B chart calls its columns `RUN - METRIC`.
+    charted = [name for name in table.columns if " - " in name and not name.endswith("_step")]
+    numbered = [
+        name
+        for name in table.columns
+        if re.search(r"\d", name) and (guesses.goal(name) or _counts(name) or name.isdecimal())
+    ]
+    forms = Counter(re.sub(r"\d+", "#", name) for name in numbered)
+    spread = [n for n in numbered if forms[re.sub(r"\d+", "#", n)] > (1 if _counts(n) else 2)]
+    if names := charted if len(charted) > 1 else spread:
+        per_run = names is charted or "task" in table or _counts(names[0]) in ("seed", "run")
+        unit = "run" if per_run else "task"
+        shape = f"this is a wide table, with a column per {unit}, such as {names[0][:60]!r}"
+        reading.refuse(_message(shape, f"A column per {unit}"))
+
+
+def _counts(header: str) -> str | None:
+    found = re.search(r"\b(task|t|stage|exp|seed|run) \d+", guesses.words(header))
+    return found and found[1]
+
+
+def check_matrix(table: pd.DataFrame, reading: Reading) -> None:
+    """Refuses a table that scores each task after each task."""
+    axes = [name for name in table.columns if _MATRIX_AXIS.search(guesses.words(name))]
+    cells = pd.DataFrame({name: text(table[name].head(50_000)) for name in axes})
+    axes = [name for name in axes if cells[name].str.fullmatch(r"\D*\d{1,4}(\.0)?|").all()]
+    for pair in map(list, itertools.combinations(axes, 2)):
+        few, many = sorted(cells[pair].nunique())
+        if 1 < few >= many - 1 and len(cells[pair].drop_duplicates()) >= few * (few + 1) / 2:
+            shape = f"this is an accuracy matrix, with a row per {pair[0]!r} and {pair[1]!r}"
+            reading.refuse(_message(shape, "An accuracy matrix"))

@@ -1,0 +1,88 @@
+"""The run exports of W&B, MLflow and Optuna, and runs that a tracker marks as unfinished."""
+
+import pandas as pd
+
+from studies import schema
+from studies.table.columns import guesses
+from studies.table.columns.headers import fold, known
+from studies.table.reading import Reading, text
+from studies.wording import count, listing
+
+OPTUNA = "Optuna"
+
+_UNFINISHED = (
+    *("running", "started", "inprogress", "pending", "waiting", "queued", "scheduled", "paused"),
+    *("killed", "stopped", "cancelled", "canceled", "aborted", "interrupted", "timeout", "pruned"),
+    *("preempted", "preempting", "crashed", "failed", "fail", "error", "incomplete", "unfinished"),
+)
+
+
+def recognise(table: pd.DataFrame) -> str | None:
+    """The tracker whose export has these columns."""
+    if set(schema.COLUMNS) <= set(table.columns):  # It has been read before.
+        return None
+    names = set(map(fold, table.columns))
+
+    def has(*prefixes: str) -> bool:
+        return any(name.lower().startswith(prefixes) for name in table.columns)
+
+    if has("params_") and names & {"number", "state", "value", "values0"}:
+        return OPTUNA
+    if has("params.", "metrics.") or {"runid", "starttime", "status"} <= names:
+        return "MLflow"
+    marks = names & {"name", "state", "created", "runtime", "sweep", "wandb"}
+    return "W&B" if has("config.", "summary.") or len(marks) > 1 else None
+
+
+def rename(table: pd.DataFrame, tracker: str, metric: str | None, reading: Reading) -> pd.DataFrame:
+    """The export under our names, as far as its conventions and plain names give them."""
+    exact: dict[str, str] = {}
+    for header in (name for name in table.columns if not known(name)):
+        ours = known(guesses.bare(header))
+        if ours and ours not in {*table, *exact.values(), "steps", "parameters"}:
+            exact[header] = ours
+    table = table.rename(columns=exact)
+    guessed = guesses.mapping(table, metric, firm=True)
+    guessed = {theirs: ours for theirs, ours in guessed.items() if ours not in table}
+    if pairs := [f"{theirs} as {ours}" for theirs, ours in (exact | guessed).items()]:
+        reading.notes.append(
+            f"Read by the conventions of {tracker}: {listing(pairs, most=20)}. To change that, "
+            "give columns=."
+        )
+    if tracker == OPTUNA:
+        reading.notes.append(
+            "The studies take the configs for random draws. Optuna's default sampler favours "
+            "good regions, and then a random search would do worse than they say."
+        )
+    return table.rename(columns=guessed)
+
+
+def drop_unfinished(table: pd.DataFrame, reading: Reading) -> pd.DataFrame:
+    """Leaves out the rows whose `state` or `status` says that their run did not finish."""
+    headers = [name for name in table if fold(name).removeprefix("run") in ("state", "status")]
+    for header in headers:
+        state = text(table[header]).str.lower().str.replace(r"^.*\.|[^a-z]", "", regex=True)
+        unfinished = state.isin(_UNFINISHED)
+        if "diverged" in table:
+            unfinished &= ~text(table["diverged"]).str.lower().isin(["true", "1"])
+        if "task" in table and unfinished.any():
+            # A log says "running" on each row that it wrote before the run finished.
+            trial = [text(table[name]) for name in guesses.key_of(table) if name != "task"]
+            trial = trial or [pd.Series(0, table.index)]
+            ended = (~unfinished).groupby(trial).transform("any")
+            redone = (~unfinished).groupby([*trial, text(table["task"])]).transform("any")
+            unfinished &= redone | ~ended
+        if not unfinished.any():
+            continue
+        states = listing(f"{n:,} {name}" for name, n in state[unfinished].value_counts().items())
+        if unfinished.all():
+            reading.refuse(f"no run has finished ({header}: {states}). Export it again later.")
+        methods = sorted(set(text(table["method"])[unfinished]) - {""}) if "method" in table else []
+        owners = f" of {listing(methods)}" if methods else ""
+        reading.notes.append(
+            f"Left out {count(int(unfinished.sum()), 'row')}{owners} whose run did not finish "
+            f"({header}: {states}), at {reading.places(table.index[unfinished])}. If a run failed "
+            "or was stopped for doing badly, this flatters its method."
+        )
+        table = table[~unfinished]
+    return table

@@ -1,0 +1,109 @@
+"""Lists the files of a folder, a glob or a path template, with the labels in their paths."""
+
+import fnmatch
+import re
+from collections.abc import Iterator, Sequence
+
+from etils import epath
+
+from studies import schema
+from studies.errors import InputError
+from studies.table.columns import guesses
+
+Labels = dict[str, str]
+
+_TABLES = re.compile(r"(?i)\.(csv|tsv|jsonl?|ndjson|parquet|xlsx)(\.gz)?$")
+_FIELD = re.compile(r"\{([^{}/]+)\}")
+_NUMBER = r"\d+(?:\.\d+)?(?:e-?\d+)?"
+
+
+def find(source: epath.Path) -> tuple[epath.Path, dict[epath.Path, Labels]]:
+    """The deepest folder of `source` that exists as written, and the files that match below it."""
+    root, parts = source, []
+    while not root.exists() and root != root.parent:
+        root, parts = root.parent, [root.name, *parts]
+    if parts and not re.search(r"[*?\[{]", "".join(parts)):
+        raise InputError(f"{source} does not exist. Give a sweep folder or a results file.")
+    files = dict(_matches(root, parts, {}))
+    if not files and parts:
+        raise InputError(f"No file in {root} matches {'/'.join(parts)}. Compare it with a path.")
+    if not files:
+        raise InputError(
+            f"{source} is not a sweep folder (it has no manifest.json), and holds no CSV, TSV, "
+            "JSON, Parquet or xlsx file. For other names, give a glob such as 'DIR/*.txt'."
+        )
+    return root, files
+
+
+def _matches(
+    path: epath.Path, parts: Sequence[str], labels: Labels
+) -> Iterator[tuple[epath.Path, Labels]]:
+    if not path.is_dir():
+        if not parts or list(parts) == ["**"]:
+            yield path, labels
+        return
+    if parts and parts[0] == "**":
+        yield from _matches(path, parts[1:], labels)
+    for child in sorted(path.iterdir(), key=str):
+        report = child.name == "report" and (child / "index.html").exists()
+        if report or child.name.startswith((".", "~$", "__MACOSX")):
+            continue
+        if not parts:
+            if _TABLES.search(child.name) or child.is_dir():
+                yield from _matches(child, parts, labels)
+        elif parts[0] == "**":
+            yield from _matches(child, parts, labels)
+        elif (found := _labels(parts[0], child)) is not None and all(
+            labels.get(name, value) == value for name, value in found.items()
+        ):
+            yield from _matches(child, parts[1:], labels | found)
+
+
+def _labels(pattern: str, path: epath.Path) -> Labels | None:
+    """What the `{fields}` of one part of a template stand for in `path`'s name, if it matches."""
+    pieces = _FIELD.split(pattern)
+    names = [name.strip() for name in pieces[1::2]]
+    globs = [fnmatch.translate(piece)[:-2] for piece in pieces[::2]]  # without the end anchor
+
+    def match(label: str, numeric: tuple[str, ...]) -> Labels | None:
+        groups = [_NUMBER if name.startswith(numeric) else label for name in names]
+        fields = (f"(?P<f{n}>{group}){globs[n + 1]}" for n, group in enumerate(groups))
+        found = re.fullmatch(globs[0] + "".join(fields), path.name)
+        return found and {name: found[f"f{n}"] for n, name in enumerate(names)}
+
+    # `{method}_{seed}` can split `l2_init_3` in two ways, and only one gives a numeric seed.
+    for numeric in ((), ("seed", "task"), ("seed", "task", schema.HP)):
+        shortest, longest = match(".+?", numeric), match(".+", numeric)
+        if shortest == longest and (shortest is not None or not numeric):
+            return shortest
+    raise InputError(
+        f"{pattern} can split the name of {path} in several ways: {match('.+?', ())} or "
+        f"{match('.+', ())}. Write out more of the text between the fields."
+    )
+
+
+def propose_template(files: Sequence[str]) -> str | None:
+    """A template with a field wherever these relative paths differ, if their forms are alike."""
+    split = [re.split(rf"((?<![\d.]){_NUMBER}|/)", file) for file in dict.fromkeys(files)]
+    if len(split) < 2 or len({len(pieces) for pieces in split}) > 1:
+        return None
+    template = ""
+    for position, pieces in enumerate(zip(*split, strict=True)):
+        if len(set(pieces)) == 1:
+            template += pieces[0]
+        elif position % 2 == 0:
+            words = [re.split(r"([\W_])", piece) for piece in pieces]
+            start, end = _shared(words), _shared([word[::-1] for word in words])[::-1]
+            field = "{config}" if "{method}" in template else "{method}"
+            template += "".join([*start, field, *end])
+        else:
+            name = ["seed", *re.findall("[A-Za-z]+", re.split(r"[}/]", template)[-1])][-1]
+            role = "seed" if name in ("s", "run") else guesses.role(name)
+            template += f"{{{role or (schema.HP + name if guesses.is_tuned(name) else name)}}}"
+    return template
+
+
+def _shared(words: Sequence[Sequence[str]]) -> list[str]:
+    """The words that all the lists start with."""
+    same = [len(set(column)) == 1 for column in zip(*words, strict=False)]
+    return list(words[0][: [*same, False].index(False)])
