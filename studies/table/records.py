@@ -17,7 +17,7 @@ def read_json(text: str, reading: Reading) -> pd.DataFrame:
     """One row per record. Records are counted from 1."""
     reading.unit = "record"
     try:
-        documents = _documents(text)
+        documents = _documents(text.rstrip())
         records = [row for item in documents for row in _records(item, len(documents) == 1)]
         if odd := [n for n, record in enumerate(records, 1) if not isinstance(record, dict)]:
             reading.refuse(f'record {odd[0]} has no field names. Write it as {{"seed": 0, ...}}.')
