@@ -6,12 +6,14 @@ The functions here raise `ValueError`; the caller adds the file's name.
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Int32, Shaped
+from jaxtyping import Bool, Float, Int32, Shaped
 
+from streams.datasets import images
 from streams.datasets.dataset import Dataset
 
 _CHANNELS = (1, 3, 4, 2)
 _TEST_SHARE = 6
+_MOST_LONE_LABELS = 50
 
 
 class Split(NamedTuple):
@@ -21,18 +23,24 @@ class Split(NamedTuple):
     labels: np.ndarray
 
 
-def assemble(name: str, train: Split, test: Split | None) -> Dataset:
-    """Check and convert both splits. Without a test split, cut one from the training split."""
+def assemble(name: str, train: Split, test: Split | None, size: int | None = None) -> Dataset:
+    """Checks and converts both splits. Without a test split, cuts one from the training split."""
     if test is not None and test.inputs.shape[:1] == test.labels.shape[:1] == (0,):
         test = None
     splits = {"training": train} if test is None else {"training": train, "test": test}
     labels = {split: _labels(split, *splits[split]) for split in splits}
     inputs = _inputs({split: splits[split].inputs for split in splits})
-    classes, targets = _number(labels)
+    inputs = [_resized(array, size) for array in inputs] if size else inputs
+    if any(
+        (values != values.round()).any() for values in labels.values() if values.dtype.kind == "f"
+    ):
+        classes, targets = None, _regression_targets(labels)
+    else:
+        classes, targets = _number({split: _classes(split, labels[split]) for split in labels})
     if test is not None:
         return Dataset(name, inputs[0], targets[0], inputs[1], targets[1], classes)
     (inputs,), (targets,) = inputs, targets
-    held_out = _held_out(targets)
+    held_out = _held_out(targets if classes else np.zeros(len(targets), np.int32))
     kept = ~held_out
     return Dataset(name, inputs[kept], targets[kept], inputs[held_out], targets[held_out], classes)
 
@@ -63,6 +71,14 @@ def _inputs(splits: dict[str, np.ndarray]) -> list[np.ndarray]:
     return [_floats(split, array) for split, array in zip(splits, arrays, strict=True)]
 
 
+def _resized(inputs: np.ndarray, size: int) -> np.ndarray:
+    if inputs.ndim != 4:
+        raise ValueError(f"size={size} resizes images, but its inputs are feature vectors")
+    if inputs.shape[1:3] == (size, size):
+        return inputs
+    return np.stack([images.resized(image, size) for image in inputs])
+
+
 def _channels_last(inputs: np.ndarray) -> np.ndarray:
     if inputs.ndim in (1, 3):
         return inputs[..., np.newaxis]
@@ -89,8 +105,8 @@ def _floats(split: str, inputs: np.ndarray) -> np.ndarray:
     return floats
 
 
-def _labels(split: str, inputs: np.ndarray, labels: np.ndarray) -> Shaped[np.ndarray, " n"]:
-    """One integer or string per example."""
+def _labels(split: str, inputs: np.ndarray, labels: np.ndarray) -> Shaped[np.ndarray, "n ..."]:
+    """One string, number or row of numbers per example."""
     if inputs.ndim == 0 or labels.ndim == 0 or len(inputs) != len(labels) or len(labels) == 0:
         raise ValueError(
             f"the {split} split needs one label for each of its examples, but has inputs of shape "
@@ -98,14 +114,10 @@ def _labels(split: str, inputs: np.ndarray, labels: np.ndarray) -> Shaped[np.nda
         )
     if labels.size == len(labels):
         labels = labels.reshape(-1)
-    elif labels.ndim == 2 and labels.dtype.kind in "biuf":
-        one_hot = ((labels == 1).sum(axis=1) == 1) & ((labels != 0).sum(axis=1) == 1)
-        _refuse(~one_hot, f"{split} labels have several columns but are not one-hot")
-        labels = labels.argmax(axis=1)
-    if labels.ndim != 1 or labels.dtype.kind not in "biufSU":
+    if labels.dtype.kind not in {1: "biufSU", 2: "biuf"}.get(labels.ndim, ""):
         raise ValueError(
             f"the {split} labels are {labels.dtype} of shape {labels.shape}, "
-            "not one integer or string for each example"
+            "not one string, number or row of numbers for each example"
         )
     if labels.dtype.kind == "S":
         labels = np.char.decode(labels, errors="backslashreplace")
@@ -113,10 +125,33 @@ def _labels(split: str, inputs: np.ndarray, labels: np.ndarray) -> Shaped[np.nda
         labels = np.char.strip(labels)
         _refuse(labels == "", f"{split} examples have no label")
         return labels
-    if labels.dtype.kind == "f":
-        _refuse(~np.isfinite(labels), f"{split} examples have no label")
-        _refuse(labels != labels.round(), f"{split} labels are fractions, not classes")
-    return labels.astype(np.int64)
+    finite = np.isfinite(labels).reshape(len(labels), -1).all(axis=1)
+    _refuse(~np.asarray(finite), f"{split} examples have no label")
+    return labels
+
+
+def _classes(split: str, labels: np.ndarray) -> Shaped[np.ndarray, " n"]:
+    """One integer or string per example."""
+    if labels.ndim == 2:
+        one_hot = ((labels == 1).sum(axis=1) == 1) & ((labels != 0).sum(axis=1) == 1)
+        _refuse(~one_hot, f"{split} labels have several columns but are not one-hot")
+        labels = labels.argmax(axis=1)
+    return labels if labels.dtype.kind == "U" else labels.astype(np.int64)
+
+
+def _regression_targets(labels: dict[str, np.ndarray]) -> list[Float[np.ndarray, "n outputs"]]:
+    if any(values.dtype.kind == "U" for values in labels.values()):
+        raise ValueError("one split's labels are strings and the other's are numbers")
+    targets = [_floats(split, values.reshape(len(values), -1)) for split, values in labels.items()]
+    train, test = targets[0], targets[-1]
+    if train.shape[1] != test.shape[1]:
+        raise ValueError(f"it has {train.shape[1]} training targets, but {test.shape[1]} to test")
+    if train.shape[1] > 1 and train.min() >= 0 and np.allclose(train.sum(axis=1), 1, atol=1e-3):
+        raise ValueError("its labels are probabilities of classes; save their argmax instead")
+    fractional = (np.concatenate(targets) % 1 != 0).any(axis=1)
+    if fractional.mean() < 0.05:
+        _refuse(fractional, "labels are fractions, while the others are whole, as classes are")
+    return targets
 
 
 def _number(labels: dict[str, np.ndarray]) -> tuple[int, list[Int32[np.ndarray, " n"]]]:
@@ -124,7 +159,13 @@ def _number(labels: dict[str, np.ndarray]) -> tuple[int, list[Int32[np.ndarray, 
     train, test = labels["training"], labels.get("test", labels["training"])
     if train.dtype.kind != test.dtype.kind:
         raise ValueError("one split's labels are strings and the other's are numbers")
-    classes = np.unique(train)
+    classes, sizes = np.unique(train, return_counts=True)
+    lone = int((sizes == 1).sum())
+    if train.dtype.kind != "U" and lone > max(_MOST_LONE_LABELS, len(classes) / 2):
+        raise ValueError(
+            f"{lone:,} of its {len(classes):,} labels occur once, so they are hardly classes; for "
+            "a regression, standardise them, so that they are no whole numbers"
+        )
     if len(classes) < 2:
         raise ValueError(f"every training example has the label {classes[0].item()!r}")
     if (unseen := np.setdiff1d(test, classes)).size:

@@ -1,6 +1,7 @@
 """From what the user wrote after `dataset=` and `data=` to the reader for it."""
 
 import os
+import re
 from pathlib import Path
 
 from core.errors import InputError, unknown
@@ -19,18 +20,26 @@ _ON_DISK = {
 NAMES = ("sample", *_ON_DISK, "sums")
 
 
-def load(dataset: str, data: str | os.PathLike[str] | None = None) -> Dataset:
-    """Read one of `NAMES`, or the npz file, Parquet or folder of images at a path.
+def load(
+    dataset: str, data: str | os.PathLike[str] | None = None, *, size: int | None = None
+) -> Dataset:
+    """Reads a data set. Raises `InputError` if it is missing or damaged.
 
-    `data` is the folder where named data sets lie or are downloaded to. By default that is a
-    per-user cache folder, and Keras's folder is searched too. Raises `InputError` if the data
-    is missing or damaged.
+    Args:
+        dataset: One of `NAMES`, or the path of an npz, Parquet or CSV file or a folder of images.
+        data: The folder where named data sets lie or are downloaded to. By default that is a
+            per-user cache folder, and Keras's folder is searched too.
+        size: Resizes your own images to this many pixels a side.
     """
+    if size is not None and (type(size) is not int or size < 1):
+        raise InputError(f"size={size} is not valid. Give a whole number of pixels, at least 1.")
+    if size is not None and dataset in NAMES:
+        raise InputError(f"size= resizes your own images. To shrink those of {dataset}, use pool=.")
     if dataset in _EMBEDDED:
         return _EMBEDDED[dataset]()
     if dataset in _ON_DISK:
         return _ON_DISK[dataset](_roots(data))
-    return own.load(label(dataset), _local("dataset", dataset))
+    return own.load(label(dataset), _local("dataset", dataset), size)
 
 
 def label(dataset: str) -> str:
@@ -41,7 +50,7 @@ def label(dataset: str) -> str:
     looks_like_path = path.name != str(dataset) or path.suffix or os.path.exists(path)
     if not (dataset and looks_like_path):
         raise InputError(f"{unknown('data set', dataset, NAMES)} Or give the path of your own.")
-    return path.stem if path.suffix.lower() in (".npz", ".parquet") else path.name
+    return re.sub(r"(?i)(?<=.)\.(npz|parquet|[ct]sv(\.gz)?)$", "", path.name)
 
 
 def _roots(data: str | os.PathLike[str] | None) -> list[Path]:

@@ -1,6 +1,7 @@
 """Downloads with checksums, mirrors and a progress bar."""
 
 import logging
+import math
 import os
 import time
 from collections.abc import Sequence
@@ -8,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
+
+import tqdm
 
 from core.errors import InputError
 
@@ -124,37 +127,21 @@ def _describe(error: Exception) -> str:
             return "sent a file with the wrong checksum"
 
 
-class _Bar:
-    """A Rich bar with the tqdm methods that Pooch calls. Unless `patient`, it ends a crawl."""
+class _Bar(tqdm.tqdm):
+    """The progress bar that Pooch updates. Unless `patient`, it ends a download that crawls."""
 
     def __init__(self, name: str, patient: bool) -> None:
-        from rich import console, progress
-
-        self.total = 0
-        self._patient, self._received, self._start = patient, 0, time.monotonic()
-        self._progress = progress.Progress(
-            progress.TextColumn("Downloading {task.description}", markup=False),
-            progress.BarColumn(),
-            progress.DownloadColumn(),
-            progress.TransferSpeedColumn(),
-            progress.TimeRemainingColumn(),
-            console=console.Console(stderr=True),
+        super().__init__(
+            desc=f"Downloading {name}", total=1, unit="B", unit_scale=True, leave=False
         )
-        self._task = self._progress.add_task(name)
+        self._received = 0.0  # A bar that TQDM_DISABLE hides does not count.
+        self._deadline = math.inf if patient else time.monotonic() + _CRAWL_GRACE_SECONDS
 
-    def update(self, count: int) -> None:
-        self._progress.start()
-        self._received += count
-        self._progress.update(self._task, completed=self._received, total=self.total or None)
-        seconds = time.monotonic() - self._start
-        crawling = self._received < _CRAWL_BYTES_PER_SECOND * (seconds - _CRAWL_GRACE_SECONDS)
-        if crawling and not self._patient:
+    def __bool__(self) -> bool:
+        return True  # Pooch skips a false bar, as tqdm's is if the server gives no size.
+
+    def update(self, n: float | None = 1) -> None:
+        super().update(n)
+        self._received += n or 0
+        if self._received < _CRAWL_BYTES_PER_SECOND * (time.monotonic() - self._deadline):
             raise DownloadError("was too slow")
-
-    def reset(self) -> None:
-        """Pooch calls this once all has arrived, and then counts the exact size."""
-        self._received, self._patient = 0, True
-
-    def close(self) -> None:
-        if self._progress.live.is_started:
-            self._progress.stop()

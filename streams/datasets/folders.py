@@ -60,4 +60,10 @@ def by_split(root: Path, files: Sequence[Path]) -> tuple[list[Path], list[Path]]
             f"it holds several versions of the data, such as {homes[0]} and {homes[1]}; "
             "give dataset= one of them"
         )
-    return train, splits.get("test") or splits.get("validation", [])
+    test = splits.get("test") or splits.get("validation", [])
+    if not test and "train" in splits and None in splits:
+        raise ValueError(
+            f"{splits[None][0].name} may be its test split; put `test` into that name, or move the "
+            "file out"
+        )
+    return train, test

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from core.errors import InputError
 from streams.datasets.folders import split_named
-from streams.datasets.images import SUFFIXES
+from streams.datasets.images import SUFFIXES, UNREADABLE
 
 _LAYOUT = "Arrange the images as CLASS/IMAGE, or as train/CLASS/IMAGE and test/CLASS/IMAGE."
 
@@ -20,13 +20,22 @@ def find(root: Path, files: Sequence[Path]) -> tuple[dict[Path, str], dict[Path,
     Validation images stand in for missing test images.
     """
     paths = [file for file in files if file.suffix.lower() in SUFFIXES]
+    # Cameras often store a raw file beside the JPEG of the same name.
+    stems = {path.with_suffix("") for path in paths}
+    for file in files:
+        if file.suffix.lower() in UNREADABLE and file.with_suffix("") not in stems:
+            raise InputError(
+                f"{file.parent} holds {file.suffix} images, such as {file.name}, which cannot be "
+                "read. Convert them to PNG or JPEG, or move them out."
+            )
     if not paths:
         archives = [file for file in files if file.suffix == ".npz"]
         fix = f"For the npz file, give dataset={archives[0]}." if archives else _LAYOUT
-        raise InputError(f"{root} holds no images and no Parquet files. {fix}")
+        raise InputError(f"{root} holds no images and no Parquet or CSV files. {fix}")
     # An unpacked archive often wraps everything in one more folder.
     top = os.path.commonpath({path.parent for path in paths})
     routes = {path: path.parent.parts[len(Path(top).parts) :] for path in paths}
+    _check_none_is_lost(Path(top), 2 if _is_divided(routes) else 1, files, paths)
     if not _is_divided(routes):
         return _classes(routes), {}
     splits = {name: split_named(name) for name in {route[0] for route in routes.values() if route}}
@@ -42,6 +51,23 @@ def find(root: Path, files: Sequence[Path]) -> tuple[dict[Path, str], dict[Path,
         return {path: route[1:] for path, route in routes.items() if route[:1] == (names[0],)}
 
     return _classes(within("train")), _classes(within(test))
+
+
+def _check_none_is_lost(top: Path, depth: int, files: Sequence[Path], paths: list[Path]) -> None:
+    """Refuses a class or a split that holds files but no image. Classes lie `depth` below `top`."""
+    with_images = {
+        folder for parent in {path.parent for path in paths} for folder in parent.parents
+    }
+    with_images |= {path.parent for path in paths}
+    for file in (file for file in files if file.parent not in with_images):
+        folder = next(folder for folder in reversed(file.parents) if folder not in with_images)
+        levels = len(folder.parts) - len(top.parts)
+        is_class = levels == depth and top in folder.parents
+        if is_class or (levels < depth and split_named(folder.name)):
+            raise InputError(
+                f"{folder} holds no image that can be read, only files such as {file.name}. "
+                "Convert them to PNG or JPEG, or move the folder out."
+            )
 
 
 def _is_divided(routes: Routes) -> bool:

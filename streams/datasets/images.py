@@ -18,6 +18,13 @@ SUFFIXES = frozenset({
     ".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".webp", ".avif", ".tif", ".tiff", ".ppm",
     ".pgm",
 })  # fmt: skip
+UNREADABLE = frozenset({
+    ".heic", ".heif", ".jxl", ".jp2", ".svg", ".psd", ".dcm", ".exr", ".tga", ".dng", ".cr2",
+    ".cr3", ".nef", ".arw",
+})  # fmt: skip
+"""Images that would be missed if they were passed over like other files."""
+
+_GROUND = (128, 128, 128, 255)  # On grey, both black and white drawings show.
 # Pillow would open more, but hands some formats, such as EPS, to an outside program.
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "WEBP", "AVIF", "TIFF", "PPM")
 
@@ -29,19 +36,34 @@ class Encoded(NamedTuple):
     origin: str
 
 
-def decode(sources: Sequence[Path | Encoded]) -> Shaped[np.ndarray, "n height width channels"]:
-    """Images of one size, with one channel if all are grey and else with three."""
+def decode(
+    sources: Sequence[Path | Encoded], size: int | None = None
+) -> Shaped[np.ndarray, "n height width channels"]:
+    """Decodes images of one size, or resizes them. They get three channels unless all are grey."""
     arrays: list[np.ndarray] = []
     for source in sources:
         array = _pixels(opened(source))
+        array = resized(array, size) if size else array
         if arrays and (array.shape[:2], array.dtype) != (arrays[0].shape[:2], arrays[0].dtype):
+            fix = "Give size=32, or another number of pixels a side, to resize them all."
             raise InputError(
                 f"{_origin(source)} is {_describe(array)}, but {_origin(sources[0])} is "
-                f"{_describe(arrays[0])}. Convert all the images to one size and depth."
+                f"{_describe(arrays[0])}. "
+                + (fix if array.dtype == arrays[0].dtype else "Convert them all to one depth.")
             )
         arrays.append(array)
     shape = (*arrays[0].shape[:2], max(array.shape[2] for array in arrays))
     return np.stack([np.broadcast_to(array, shape) for array in arrays])
+
+
+def resized(
+    pixels: Shaped[np.ndarray, "height width channels"], size: int
+) -> Shaped[np.ndarray, "size size channels"]:
+    """Stretches a uint8 or float32 image to a square, averaging where it shrinks."""
+    from PIL import Image
+
+    channels = [Image.fromarray(channel) for channel in np.moveaxis(pixels, -1, 0)]
+    return np.dstack([image.resize((size, size), Image.Resampling.BILINEAR) for image in channels])
 
 
 def opened(source: Path | Encoded) -> "Image.Image":
@@ -62,11 +84,15 @@ def opened(source: Path | Encoded) -> "Image.Image":
 
 
 def _pixels(image: "Image.Image") -> Shaped[np.ndarray, "height width channels"]:
+    from PIL import Image
+
     if image.mode.startswith(("I", "F")):  # Bytes would clip these deeper greys.
         return np.asarray(image, np.float32)[..., np.newaxis]
-    if image.mode in ("1", "L", "LA"):
-        return np.asarray(image.convert("L"))[..., np.newaxis]
-    return np.asarray(in_colour(image))
+    grey = image.mode in ("1", "L", "LA")
+    if image.has_transparency_data:
+        ground = Image.new("RGBA", image.size, _GROUND)
+        image = Image.alpha_composite(ground, image.convert("RGBA"))
+    return np.atleast_3d(np.asarray(image.convert("L") if grey else in_colour(image)))
 
 
 def in_colour(image: "Image.Image") -> "Image.Image":

@@ -105,7 +105,7 @@ def _features(paths: Sequence[Path], weights: Path | str) -> Float32[np.ndarray,
     for start in progress.track(
         range(0, len(paths), _BATCH),
         "Computing mini-ImageNet's features, once",
-        console=console.Console(stderr=True),
+        console=console.Console(stderr=True, force_jupyter=False),
     ):
         batch = np.stack([_pixels(path) for path in paths[start : start + _BATCH]])
         # Padding the last batch saves a second compilation.

@@ -67,6 +67,27 @@ def test_mixed_modes_meet_in_grey_or_colour(modes, channels, folder):
     assert np.unique(inputs).tolist() == [77]
 
 
+def test_images_of_mixed_sizes_need_size(folder, refusal):
+    files = {f"{c}/{n}.png": encoded(n, size=(n, 9)) for c in "ab" for n in (3, 20)}
+    assert "size=" in refusal(datasets.load, folder(files))
+    dataset = datasets.load(folder(files), size=5)
+    inputs = np.concatenate([dataset.train_inputs, dataset.test_inputs])
+    assert inputs.shape == (4, 5, 5, 3)
+    assert sorted(inputs.mean(axis=(1, 2, 3))) == [3, 3, 20, 20]
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
+@pytest.mark.parametrize("ink", [0, 255])
+def test_a_drawing_shows_on_its_transparent_ground(mode, ink, folder):
+    pixels = np.full((3, 3, 4), ink, np.uint8)
+    pixels[..., 3] = 255 * np.eye(3)
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).convert(mode).save(buffer, "PNG")
+    path = folder({f"{c}/{i}.png": buffer.getvalue() for c in "ab" for i in range(2)})
+    image = datasets.load(path).train_inputs[0, :, :, 0]
+    np.testing.assert_array_equal(image, np.where(np.eye(3), ink, 128))
+
+
 def test_sixteen_bits_are_not_clipped(folder):
     buffer = io.BytesIO()
     Image.fromarray(np.full((3, 4), 40_000, np.uint16)).save(buffer, "PNG")
@@ -87,6 +108,11 @@ def test_photographs_are_turned_upright(folder):
     ("files", "cause"),
     [
         (["notes.txt"], "no images"),
+        (["a/1.png", "b/1.png", "c/1.HEIC"], "pets/c holds .HEIC images"),
+        (["a/1.png", "a/2.heic", "b/1.png"], "pets/a holds .heic images"),
+        (["a/1.png", "b/1.png", "c/deeper/1.xyz"], "pets/c holds no image"),
+        (["train/a/1.png", "train/b/1.png", "test/a/1.xyz"], "pets/test holds no image"),
+        (["train/a/1.png", "train/b/1.png", "train/c/1", "test/a/1.png"], "c holds no image"),
         (["1.png", "2.png"], "no class's folder"),
         (["train/a/1.png", "train/b/1.png", "test/1.png"], "test/1.png is in no class's folder"),
         (["train/1.png", "train/2.png", "test/1.png", "test/2.png"], "no class's folder"),

@@ -99,7 +99,15 @@ def test_validation_stands_in_for_test_whatever_the_case_of_the_keys(saved):
         ({"x": np.where(np.arange(36) == 7, np.nan, 1.0)}, "row 7"),
         ({"x": np.full((36, 2), 1e300)}, "infinite"),
         ({"y": Y.astype(object)}, "Python objects"),
-        ({"y": Y / 2}, "fractions"),
+        ({"y": Y + 0.5 * (np.arange(36) == 7)}, "fractions"),
+        ({"y": np.full((36, 4), 0.25)}, "probabilities"),
+        ({"x_test": None, "y_test": None, "x_holdout": X[30:]}, "x_holdout may be a test split"),
+        ({"x_test": None, "y_test": None, "unseen": X[30:]}, "unseen may be a test split"),
+        ({"x_test": None, "y_test": None, "test_idx": Y[:3]}, "test_idx may be a test split"),
+        (
+            {"x_train": np.arange(99.0), "y_train": np.arange(99) % 90, "x_test": Y[30:]},
+            "occur once",
+        ),
         ({"y": np.ones((36, 3))}, "not one-hot"),
         ({"y": np.zeros(36)}, "every training example"),
         ({"y_test": np.full(6, np.nan)}, "have no label"),
@@ -129,6 +137,41 @@ def test_a_damaged_file_is_refused(damage, cause, saved, tmp_path, refusal):
     file = tmp_path / "mine.npz"
     file.write_bytes(damage(file.read_bytes()))
     assert cause in refusal(datasets.load, path)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("x_train", "y_train", "test_x", "test_y"),
+        ("Xtrain", "Ytrain", "Xtest", "Ytest"),
+        ("train_images", "train_labels", "test_images", "test_labels"),
+        ("x", "y", "testX", "testY"),
+    ],
+)
+def test_the_splits_are_found_under_other_names(names, saved, tmp_path):
+    arrays = dict(zip(names, (X[:30], Y[:30], X[30:], Y[30:]), strict=True))
+    np.savez(tmp_path / "other.npz", class_names=["a", "b", "c"], **arrays)
+    other = datasets.load(str(tmp_path / "other.npz"))
+    assert other.fingerprint == datasets.load(saved()).fingerprint
+
+
+@pytest.mark.parametrize("outputs", [1, 2])
+def test_fractional_targets_are_a_regression(outputs, saved):
+    x = np.arange(36.0)
+    y = np.squeeze(x[:, None] / 7 - np.arange(outputs))
+    dataset = datasets.load(saved(x_train=x, y_train=y, x_test=None, y_test=None))
+    assert (dataset.classes, dataset.test_targets.shape) == (None, (6, outputs))
+    assert dataset.train_targets.dtype == np.float32
+    np.testing.assert_allclose(dataset.train_targets[:, :1], dataset.train_inputs / 7, rtol=1e-6)
+
+
+def test_size_resizes_arrays_of_images_and_nothing_else(saved, refusal):
+    flat = np.broadcast_to(X[:, :1, :1], X.shape)
+    resized = datasets.load(saved(x=flat), size=2).train_inputs
+    np.testing.assert_array_equal(resized, flat[:30, :2, :2], strict=True)
+    assert "feature vectors" in refusal(lambda: datasets.load(saved(x=X[:, 0, 0]), size=2))
+    assert "pool=" in refusal(lambda: datasets.load("sample", size=2))
+    assert "at least 1" in refusal(lambda: datasets.load(saved(), size=0))
 
 
 def test_a_missing_file_is_named(tmp_path, refusal):

@@ -93,6 +93,10 @@ GOOD = pa.table({"image": CELLS, "label": Y})
     [
         ({"train": GOOD.drop_columns("label")}, "called `label`"),
         ({"train": GOOD[:0]}, "no training rows"),
+        ({"train": GOOD, "holdout": GOOD}, "holdout.parquet may be its test split"),
+        ({"train": GOOD.append_column("is_test", [Y])}, "seems to name the splits"),
+        ({"train": pa.table({"a": FLAT[:, 0], "label": Y, "target": Y})}, "has 'target'"),
+        ({"train": pa.table({"a": FLAT[:, 0], "y": Y, "Class ID": Y})}, "has 'Class ID'"),
         ({"test": GOOD}, "`train`"),
         ({"small/train": GOOD, "large/train": GOOD}, "several versions"),
         ({"train": GOOD, "test": GOOD.drop_columns("label")}, "lacks the column 'label'"),
@@ -110,6 +114,13 @@ GOOD = pa.table({"image": CELLS, "label": Y})
 def test_a_bad_table_is_refused_with_the_cause(tables, cause, saved, refusal):
     path = saved({f"{name}.parquet": table for name, table in tables.items()})
     assert cause in refusal(datasets.load, path)
+
+
+def test_a_column_may_name_the_splits(saved):
+    table = GOOD.append_column("split", [["test"] * 2 + ["val"] + ["Train"] * 5])
+    dataset = datasets.load(saved({"all.parquet": table}))
+    np.testing.assert_array_equal(dataset.train_inputs, X[3:])
+    np.testing.assert_array_equal(dataset.test_inputs, X[:2])
 
 
 def test_a_truncated_shard_is_named(saved, tmp_path, refusal):

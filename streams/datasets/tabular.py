@@ -1,46 +1,82 @@
-"""Parquet as Hugging Face writes it: a column of images or of lists, and a column of labels."""
+"""Parquet and CSV: a column of labels beside a column of images or lists, or beside numbers."""
 
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from jaxtyping import Bool
 
 from core.errors import InputError
-from streams.datasets import images
+from streams.datasets import delimited, images
 from streams.datasets.arrays import Split
 from streams.datasets.damage import reading
+from streams.datasets.folders import split_named
 
 _LABELS = ("label", "labels", "fine_label", "target", "class", "y")
 _INPUTS = ("image", "img", "pixel_values", "features", "embedding", "x")
+_SPLITS = ("split", "set", "subset", "partition", "is_test", "is_train")
 # Bookkeeping would leak the label of a table that is sorted by class.
-_NOT_FEATURES = ("id", "idx", "index", "coarse_label", "unnamed: 0")
+_NOT_FEATURES = ("id", "idx", "index", "coarse_label", "unnamed: 0", *_SPLITS)
+_LIKE_LABEL = re.compile(
+    r"(?i)(.*[\W_])?(label|target|class)(s|es)?([\W_]?(name|id|idx|index|\d+))?"
+)
 
 
-def read(train: Sequence[Path], test: Sequence[Path]) -> tuple[Split, Split | None]:
-    """Join each split's shards. The first shard decides which columns are read."""
+def is_csv(path: Path) -> bool:
+    return path.name.lower().removesuffix(".gz").endswith((".csv", ".tsv"))
+
+
+def read(train: Sequence[Path], test: Sequence[Path], size: int | None) -> tuple[Split, Split]:
+    """Joins each split's shards. The first shard decides which columns are read."""
     import pyarrow.parquet
 
     columns: list[str] = []
-    inputs, labels = [], []
+    inputs, labels, splits = [], [], []
     for path in (*train, *test):
-        with reading(path, "Parquet", "Correct that and save the file again."):
-            with pyarrow.parquet.ParquetFile(path, page_checksum_verification=True) as file:
-                columns = columns or _choose_columns(file.schema_arrow)
-                if missing := [name for name in columns if name not in file.schema_arrow.names]:
-                    raise ValueError(f"it lacks the column {missing[0]!r}, which {train[0]} has")
-                table = file.read(columns=columns)
+        kind = "CSV" if is_csv(path) else "Parquet"
+        with reading(path, kind, "Correct that and save the file again."):
+            if is_csv(path):
+                table = delimited.read(path, _LABELS)
+            else:
+                with pyarrow.parquet.ParquetFile(path, page_checksum_verification=True) as file:
+                    table = file.read()
+            columns = columns or _choose_columns(table.schema)
+            if missing := [name for name in columns if name not in table.schema.names]:
+                raise ValueError(f"it lacks the column {missing[0]!r}, which {train[0]} has")
             labels.append(_labels(table, columns[0]))
             inputs.append(_inputs(table, columns[1:], path))
-    count = sum(map(len, labels[: len(train)]))
-    if count == 0:
+            by_file = np.full(len(table), "test" if path in test else "train")
+            splits.append(by_file if test else _splits(table))
+    split = np.concatenate(splits)
+    if not (split == "train").any():
         raise ValueError("it has no training rows")
-    x, y = _join(inputs), _join(labels)
-    return Split(x[:count], y[:count]), Split(x[count:], y[count:])
+    x, y = _join(inputs, size), _join(labels, None)
+    held_out = "test" if (split == "test").any() else "validation"
+
+    def part(rows: Bool[np.ndarray, " n"]) -> Split:
+        return Split(x[rows], y[rows])
+
+    return part(split == "train"), part(split == held_out)
 
 
-def _join(shards: Sequence[Any]) -> np.ndarray:
+def _splits(table: Any) -> np.ndarray:
+    """Each row's split, if a column names it. Otherwise all rows train."""
+    name = next((name for name in table.schema.names if name.lower() in _SPLITS), None)
+    if name is None:
+        return np.full(len(table), "train")
+    values, rows = np.unique(_values(table[name], name).astype(str), return_inverse=True)
+    if odd := [value for value in values.tolist() if not split_named(value)]:
+        raise ValueError(
+            f"its column {name!r} seems to name the splits, but holds {odd[0]!r}; write train or "
+            "test there, or rename the column"
+        )
+    return np.array([split_named(value) for value in values], str)[rows]
+
+
+def _join(shards: Sequence[Any], size: int | None) -> np.ndarray:
     def form(shard: Any) -> str:
         if isinstance(shard, list):
             return "images"
@@ -51,7 +87,7 @@ def _join(shards: Sequence[Any]) -> np.ndarray:
     if len(forms) > 1:
         raise ValueError(f"its files disagree: one column holds {' and '.join(sorted(forms))}")
     if forms == {"images"}:
-        return images.decode([image for shard in shards for image in shard])
+        return images.decode([image for shard in shards for image in shard], size)
     return np.concatenate(shards)
 
 
@@ -78,14 +114,22 @@ def _choose_columns(schema: Any) -> list[str]:
                 f"any of {', '.join(chosen)} could be the input; call one `image` or `features`"
             )
         return [labels[0], *chosen]
-    numeric = (types.is_integer, types.is_floating, types.is_boolean)
+    names = [field.name for field in others]
+    coordinates = {"x", "y"} <= {name.lower() for name in names}
+    leaks = [n for n in names if _LIKE_LABEL.fullmatch(n) or (n.lower() == "y" and not coordinates)]
+    if leaks := list(dict.fromkeys([*leaks, *sorted({*_class_labels(schema)} & {*names})])):
+        raise ValueError(
+            f"beside its labels in {labels[0]!r} it has {', '.join(map(repr, leaks))}, which would "
+            "be read as input; drop what is a label, and rename what is a feature"
+        )
+    numeric = (types.is_integer, types.is_floating, types.is_boolean, types.is_null)
     odd = [field.name for field in others if not any(test(field.type) for test in numeric)]
     if odd or not others:
         raise ValueError(
             "it needs a column of images, a column of lists, or else only numbers beside its labels"
             + (f", but {odd[0]!r} is none of those" if odd else "")
         )
-    return [labels[0], *(field.name for field in others)]
+    return [labels[0], *names]
 
 
 def _class_labels(schema: Any) -> list[str]:
