@@ -50,6 +50,7 @@ def _splits(text: str, start: int) -> list[_Line]:
     return [
         _Line(start, end, mark, next(csv.reader([line], delimiter=mark, skipinitialspace=True)))
         for mark in _SEPARATORS
+        if mark != " " or not re.search(r"[;\t|]|\D,|,\D", line)
     ]
 
 
@@ -57,6 +58,14 @@ def _first_header(text: str, headers: Headers, reading: Reading) -> _Line:
     starts = zip(range(_LINES_SEARCHED), re.finditer(r"(?m)^.", text), strict=False)
     lines = [line for _, match in starts for line in _splits(text, match.start())]
     widths = Counter((line.separator, len(line.cells)) for line in lines)
+    first = {(line.separator, len(line.cells)): line for line in reversed(lines)}
+    # A row of results may hold our names too, as values, but it holds numbers beside them.
+    lines = [
+        line
+        for line in lines
+        if line is first[line.separator, len(line.cells)]
+        or not any(re.fullmatch(r"[-+]?[\d.,]+", cell) for cell in line.cells)
+    ]
 
     def rank(line: _Line) -> tuple[int, ...]:
         # A title may mention "method" and "seed", but no other line is as wide as it is.

@@ -84,9 +84,16 @@ def _labels(pattern: str, path: epath.Path) -> Labels | None:
 
 def propose_template(files: Sequence[str]) -> str | None:
     """A template with a field wherever these relative paths differ, if their forms are alike."""
-    split = [re.split(rf"((?<![\d.]){_NUMBER}|/)", file) for file in dict.fromkeys(files)]
-    if len(split) < 2 or len({len(pieces) for pieces in split}) > 1:
-        return None
+    # The digits of a name such as l2_init are no label, which shows if the forms differ.
+    for before in (r"(?<![\d.])", r"(?:(?<![^\W_])(?<!\.)|(?<=lr)|(?<=seed)|(?<=[\W_]s))"):
+        split = [re.split(rf"({before}{_NUMBER}|/)", file) for file in dict.fromkeys(files)]
+        if len(split) > 1 and len({len(pieces) for pieces in split}) == 1:
+            return _template(split)
+    return None
+
+
+def _template(split: list[list[str]]) -> str:
+    """Each path in `split` is text, then a number or a slash, then text, and so on."""
     template = ""
     for position, pieces in enumerate(zip(*split, strict=True)):
         if len(set(pieces)) == 1:

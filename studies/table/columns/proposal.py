@@ -70,13 +70,13 @@ def check_columns(
     lacking = [name for name in lacking if name in varied]
     outcomes = [name for name in others if guesses.goal(name) and guesses.is_numeric(table[name])]
     if not settled and (not scores or set(guess.values()) & {*schema.METRICS}):
-        if not outcomes:
-            named = sorted(table.columns, key=lambda name: not guesses.goal(name))
-            shapes.check_cells(table, named, reading)
+        if not set(guess.values()) & {*schema.METRICS}:
+            shapes.check_cells(table, [name for name in others if guesses.goal(name)], reading)
+        shapes.check_cells(table, [] if outcomes else list(table), reading)
         shapes.check_wide(table, reading)
-        shapes.check_matrix(table, reading)
         lacking.append("the score")
     if lacking:
+        shapes.check_rows(table, reading)
         keys = [] if "the score" not in lacking else _score_keys(table, guess, outcomes)
         _refuse(f"found no column for {listing(lacking)}.", table, guess, keys, headers, reading)
 
@@ -85,7 +85,7 @@ def check_repeats(
     table: pd.DataFrame, metric: str | None, problem: str, headers: Headers, reading: Reading
 ) -> None:
     """Refuses rows of one trial and task if another column shows them to be different runs."""
-    shapes.check_matrix(table, reading)
+    shapes.check_rows(table, reading)
     guess = guesses.mapping(table, metric)
     key = guesses.key_of(table)
     finer = [name for name in guess if guess[name] not in (*schema.ACCURACIES, *schema.LOSSES)]

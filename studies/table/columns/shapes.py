@@ -10,7 +10,10 @@ import pandas as pd
 from studies.table.columns import guesses
 from studies.table.reading import Reading, text
 
-_MATRIX_AXIS = re.compile(r"task|train|eval|test|scor|exp|stage|after|learn|row|col|^[ij]$")
+_MEASURE_NAMES = ("metric", "metric name", "measure", "variable", "key", "tag", "name")
+_MATRIX_AXIS = re.compile(
+    r"\b(task|train(ed|ing)?|eval(uated)?|test(ed)?|scored|exp|experience|stage|after|row|col|i|j)\b"
+)
 
 
 def _message(shape: str, section: str) -> str:
@@ -60,13 +63,26 @@ def _counts(header: str) -> str | None:
     return found and found[1]
 
 
-def check_matrix(table: pd.DataFrame, reading: Reading) -> None:
-    """Refuses a table that scores each task after each task."""
-    axes = [name for name in table.columns if _MATRIX_AXIS.search(guesses.words(name))]
-    cells = pd.DataFrame({name: text(table[name].head(50_000)) for name in axes})
-    axes = [name for name in axes if cells[name].str.fullmatch(r"\D*\d{1,4}(\.0)?|").all()]
+def check_rows(table: pd.DataFrame, reading: Reading) -> None:
+    """Refuses a table with a row for each measure, or for each pair of tasks."""
+    sample = table.head(50_000)
+    for name in (n for n in sample if guesses.words(n) in _MEASURE_NAMES):
+        values = text(sample[name]).unique()
+        if len(values) > 1 and sum(bool(guesses.goal(value)) for value in values) > len(values) / 2:
+            shape = f"this table has a row per measure, which {name!r} names"
+            reading.refuse(_message(shape, "A row per measure"))
+    axes = [
+        n for n in sample if _MATRIX_AXIS.search(guesses.words(n)) and guesses.role(n) != "seed"
+    ]
+    tasks = pd.DataFrame(
+        {name: text(sample[name]).str.extract(r"^\D*(\d{1,4})(?:\.0)?$")[0] for name in axes}
+    )
     for pair in map(list, itertools.combinations(axes, 2)):
-        few, many = sorted(cells[pair].nunique())
-        if 1 < few >= many - 1 and len(cells[pair].drop_duplicates()) >= few * (few + 1) / 2:
+        pairs = tasks[pair].dropna().drop_duplicates()
+        few = min(pairs.nunique())
+        alike = (
+            len({*pairs[pair[0]], *pairs[pair[1]]}) <= few + 1
+        )  # One may count from 1, or start untrained.
+        if few > 1 and alike and len(pairs) >= few * (few + 1) / 2:
             shape = f"this is an accuracy matrix, with a row per {pair[0]!r} and {pair[1]!r}"
             reading.refuse(_message(shape, "An accuracy matrix"))
