@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,10 @@ def read(path: Path, labels: tuple[str, ...]) -> Any:
     import pyarrow.csv
 
     with pyarrow.input_stream(path) as file:
-        match = charset_normalizer.from_bytes(file.read(), threshold=1, cp_isolation=_ENCODINGS)
-    lines = str(match.best()).lstrip("\ufeff").rstrip("\x1a").splitlines()
+        matches = charset_normalizer.from_bytes(file.read(), threshold=2, cp_isolation=_ENCODINGS)
+    # The library ranks by how much like prose the text looks, which says little about a table.
+    text = str(min(matches, key=lambda match: match.encoding != "utf_8", default=""))
+    lines = text.lstrip("\ufeff").rstrip("\x1a").replace("−", "-").splitlines()
     start, separator, names = _header(lines, labels)
     rows = [line for line in lines[start + 1 :] if line.strip(',;\t| "') and line[0] != "#"]
     body = "\n".join(rows)
@@ -39,6 +42,7 @@ def read(path: Path, labels: tuple[str, ...]) -> Any:
     for name, column in named.items():
         if pyarrow.types.is_string(column.type):
             _check_text(name, column.to_pylist(), "," if commas else ".")
+            _check_classes(name, column.to_pylist() if name.lower() in labels else [])
     return pyarrow.table(named)
 
 
@@ -66,3 +70,14 @@ def _check_text(name: str, cells: list[str], mark: str) -> None:
             f"column {name!r} holds {cells[odd[0]][:40]!r} (in row {odd[0]}, from 0), where a "
             f"number like 1234{mark}5 should be"
         )
+
+
+def _check_classes(name: str, cells: list[str]) -> None:
+    """Refuses the classes that typing makes: a second spelling, or a row of totals."""
+    spellings: dict[str, str] = {}
+    for label in dict.fromkeys(map(str.strip, cells)):
+        plain = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+        if len(plain) > 1 and spellings.setdefault(plain, label) != label:  # A and a are letters.
+            raise ValueError(f"column {name!r} holds both {spellings[plain]!r} and {label!r}")
+    if cells and cells.count(cells[-1]) == 1 and cells[-1].lower() in ("total", "sum", "mean"):
+        raise ValueError(f"its last row, {cells[-1]!r}, is no example")

@@ -7,11 +7,28 @@ import numpy as np
 import pandas as pd
 
 from studies import schema
-from studies.table.reading import Reading
+from studies.table.reading import Reading, text
 from studies.wording import count, listing
+
+_SUMMARY = r"mean|avg|average|median|std(ev|err)?|sd|sem?|min|max|sum|total|all|overall"
 
 WRITTEN_NAN = "score is written as NaN"
 """A column, while a table is read, that tells a NaN in a text file from an empty cell."""
+
+
+def drop_summaries(table: pd.DataFrame, reading: Reading) -> pd.DataFrame:
+    """Leaves out the rows whose seed is `mean` or the like, and a last row of totals."""
+    summary = pd.Series(False, table.index)
+    if "seed" in table and not pd.api.types.is_numeric_dtype(table["seed"]):
+        summary = text(table["seed"]).str.fullmatch(_SUMMARY, case=False)
+    if "method" in table:
+        summary.iloc[-1] |= str(table["method"].iloc[-1]).strip().lower() == "total"
+    if summary.all() or not summary.any():
+        return table
+    reading.notes.append(
+        f"Skipped the rows that sum up other rows: {reading.places(table.index[summary])}."
+    )
+    return table[~summary]
 
 
 def check_spelling(table: pd.DataFrame, reading: Reading) -> None:

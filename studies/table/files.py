@@ -25,6 +25,7 @@ MAX_BYTES = 6_000_000_000
 MAX_WORKBOOK_BYTES = 500_000_000  # unzipped; a workbook is read cell by cell, in Python
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1"]
+_PREFERENCE = {"utf_8": -1, "latin_1": 1}
 _SMALLER = "Analyse a few settings at a time, or keep fewer tasks per trial."
 
 
@@ -50,14 +51,16 @@ def read_file(path: epath.Path, headers: Headers, reading: Reading) -> list[pd.D
     text = _decode(data, reading)
     if re.match(r"""\s*\[?\s*\{\s*'""", text):
         reading.refuse(shapes.PRINTED)
-    if re.match(r"\s*(\{|\[\s*[][{])", text):
+    if re.match(r"\s*((#|//|```).*\n\s*)*(\{|\[\s*[][{])", text):
         return [read_json(text, reading)]
     return read_text(text, headers, reading)
 
 
 def _decode(data: bytes, reading: Reading) -> str:
     """The text, each line ending in one line feed."""
-    match = charset_normalizer.from_bytes(data, threshold=1, cp_isolation=_ENCODINGS).best()
+    matches = charset_normalizer.from_bytes(data, threshold=2, cp_isolation=_ENCODINGS)
+    # The library ranks by how much like prose the text looks, which says little about a table.
+    match = min(matches, key=lambda m: _PREFERENCE.get(m.encoding, 0), default=None)
     text = str(match).replace("\ufeff", "").rstrip("\0\x1a")
     if match is None or re.search(r"\A\s*<|\x00", text[: 1 << 20]):
         reading.refuse(

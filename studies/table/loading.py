@@ -18,6 +18,10 @@ from studies.wording import listing
 __all__ = ["Source", "load"]
 
 _DEFAULTS = {"setting": "results", "method": "method", "seed": 0, "task": 0, "score_rule": "mean"}
+_ASSUMED = {
+    "method": "There is no method column, so all rows count as one method.",
+    "seed": "There is no seed column, so each config counts as run once.",
+}
 
 
 def load(
@@ -61,7 +65,7 @@ def load(
         headers.metric = headers.metric or ("value" if "goal" in analysis else None)
     if tracker == trackers.OPTUNA and "seed" not in table:
         repeats = repeats or "mean"  # its samplers may draw a config again
-    table = trackers.drop_unfinished(table, reading)
+    table = audit.drop_summaries(trackers.drop_unfinished(table, reading), reading)
     if metric := proposal.find_metric(table, headers, reading):
         analysis["metric"] = metric
     proposal.check_accuracies(table, headers, reading)
@@ -92,8 +96,13 @@ def _audited(
 ) -> pd.DataFrame:
     table = cells.typed(raw, metric, reading)
     table = table.assign(**{name: value for name, value in _DEFAULTS.items() if name not in table})
-    if "seed" not in raw:
-        reading.notes.append("There is no seed column, so each config counts as run once.")
+    reading.notes += [note for name, note in _ASSUMED.items() if name not in raw]
+    steps = [n for n, ours in headers.mapping.items() if ours == "task" and guesses.is_step(n)]
+    if steps and "score_rule" not in raw:
+        reading.notes.append(
+            f"A run's score is its mean over every {steps[0]}. For its last score instead, add a "
+            "column score_rule that says final."
+        )
     if "config" not in table:
         table["config"] = _config_labels(table)
     cells.scale_percentages(table, reading)
@@ -105,8 +114,11 @@ def _audited(
     sparse = False
     if (twice := table.duplicated(repeated.KEY, keep=False)).any():
         scored = audit.scores(table, metric).notna()
-        sparse = bool((twice & ~scored & ~table[audit.WRITTEN_NAN]).any())
-        if problem := repeated.conflict(table[twice & scored], metric, reading):
+        # Unscored rows in most trials are a sparse log. In a few, a NaN is a run that diverged.
+        logged = (twice & ~scored).groupby([table[name] for name in schema.TRIAL]).any()
+        sparse = bool(logged.mean() > 0.5)
+        scored |= table[audit.WRITTEN_NAN] & (not sparse)
+        if problem := repeated.conflict(table[twice & scored], first, reading):
             proposal.check_repeats(
                 table.loc[scored, raw.columns], metric, problem, headers, reading
             )

@@ -105,7 +105,7 @@ def _template(split: list[list[str]]) -> str:
             template += "".join([*start, field, *end])
         else:
             name = ["seed", *re.findall("[A-Za-z]+", re.split(r"[}/]", template)[-1])][-1]
-            role = "seed" if name in ("s", "run") else guesses.role(name)
+            role = "seed" if name in ("s", "run", "version") else guesses.role(name)
             template += f"{{{role or (schema.HP + name if guesses.is_tuned(name) else name)}}}"
     return template
 

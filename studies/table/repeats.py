@@ -18,13 +18,14 @@ _STARTED = re.compile(
 )
 
 
-def conflict(rows: pd.DataFrame, metric: str | None, reading: Reading) -> str | None:
+def conflict(rows: pd.DataFrame, score: str, reading: Reading) -> str | None:
     """Names two of these rows that disagree about one trial and task, if there are two."""
     # Columns outside the schema, such as a row number or a time, may differ between copies.
-    compared = [name for name in rows if name in (metric, *schema.SCORES, *schema.COLUMNS)]
+    compared = [name for name in rows if name in (score, *schema.SCORES, *schema.COLUMNS)]
     compared += schema.hyperparameters(rows.columns)
     for name in (name for name in compared if name not in KEY):
-        distinct = rows[[*KEY, name]].dropna().drop_duplicates()
+        distinct = rows[[*KEY, name]].dropna(subset=[] if name == score else [name])
+        distinct = distinct.drop_duplicates()
         if clash := audit.first_clash(distinct, KEY, reading):
             row, places = clash
             return f"{places} for one trial and task ({audit.describe(row)}, task {row['task']})."
@@ -38,7 +39,9 @@ def merge(
 
     Rows without a score only fill in the cells that the scored row leaves empty.
     """
-    runs, order = _in_order(table[scored], reading) if repeats else (table[scored], "")
+    runs, order = table[scored].copy(), ""
+    if repeats in ("first", "last"):
+        runs, order = _in_order(runs, reading)
     again = runs.duplicated(KEY, keep="last" if repeats == "last" else "first")
     if again.any() and repeats:
         kept = "Took their mean" if repeats == "mean" else f"Kept the {repeats} of each, {order}"
@@ -73,6 +76,11 @@ def _in_order(rows: pd.DataFrame, reading: Reading) -> tuple[pd.DataFrame, str]:
         times = rows[name]
         if not pd.api.types.is_numeric_dtype(times):
             times = pd.to_datetime(text(times), format="ISO8601", utc=True, errors="coerce")
-        if not times.hasnans:
-            return rows.loc[times.sort_values(kind="stable").index], f"by {name}"
-    return rows.copy(), f"in the order of the {reading.unit}s"
+        reading.refuse_cells(
+            rows[name],
+            times.isna() & rows.duplicated(KEY, keep=False),
+            "repeats= orders the runs by it. Write it as 2031-03-14 15:00, or map the column to "
+            "ignore, to go by the order of the rows.",
+        )
+        return rows.loc[times.sort_values(kind="stable").index], f"by {name}"
+    return rows, f"in the order of the {reading.unit}s"

@@ -79,18 +79,15 @@ def _read_files(path: epath.Path, headers: Headers, reading: Reading) -> list[pd
             found.append((name, frame.loc[filled, kept].assign(**labels)))
         reading.notes += [f"{name}: {note}" for note in own.notes]
         reading.unit, reading.text = own.unit, reading.text or own.text
-    scored = [(name, frame) for name, frame in found if _has_score(frame, headers)] or found
+    # Beside the results may lie each run's settings, and other tables.
+    tests = (lambda n: headers.is_score(n) or headers.is_score(guesses.bare(n)), guesses.goal)
+    having = ([part for part in found if any(map(test, map(str, part[1])))] for test in tests)
+    scored = next(filter(None, having), found)
     reading.files = [name for name, _ in scored]
     reading.notes.append(f"Read {count(len(set(reading.files)), 'file')} as one table.")
     if skipped := sorted({name for name, _ in found} - set(reading.files)):
         reading.notes.append(f"Skipped the files with no column of scores: {listing(skipped)}.")
     return [frame for _, frame in scored]
-
-
-def _has_score(frame: pd.DataFrame, headers: Headers) -> bool:
-    return any(headers.is_score(guesses.bare(str(name))) for name in frame) or any(
-        headers.is_score(str(name)) for name in frame
-    )
 
 
 def _joined(frames: list[pd.DataFrame], headers: Headers, reading: Reading) -> pd.DataFrame:

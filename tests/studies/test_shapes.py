@@ -104,6 +104,7 @@ def test_the_message_points_to_a_recipe_that_reads_the_file(section, tmp_path, m
             {},
             "A column per task",
         ),
+        ("seed,split,acc\n0,train,0.9\n0,test,0.6\n", {}, "A row per measure"),
         ("method,seed,T1,T2\na,0,0.5,0.6\n", {}, "A column per task"),
         ("method,seed_0,seed_1\na,0.5,0.6\n", {}, "A column per run"),
         ('method,seed,test_accuracy\na,0,"[0.5, 0.6]"\n', {}, "Lists in cells"),
@@ -114,7 +115,7 @@ def test_the_message_points_to_a_recipe_that_reads_the_file(section, tmp_path, m
             "An accuracy matrix",
         ),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_other_files_of_these_shapes_get_the_same_messages(content, keys, section, tmp_path):
     (tmp_path / "table").write_text(content)

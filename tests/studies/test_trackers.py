@@ -155,11 +155,18 @@ def test_a_column_with_one_value_may_be_absent(load, kept, column, value):
     assert list(table["test_accuracy"]) == list(SCORE[kept])
 
 
-@pytest.mark.parametrize(("ours", "theirs"), [("method", "algorithm"), ("hp.lr", "lr")])
+@pytest.mark.parametrize(
+    ("ours", "theirs"), [("method", "algorithm"), ("method", "technique"), ("hp.lr", "lr")]
+)
 def test_a_label_under_another_name_is_not_taken_for_absent(load, proposed, ours, theirs):
     runs = RUNS.assign(seed=range(12)).rename(columns={ours: theirs})
     assert proposed(runs) == {"columns": {theirs: ours}}
     assert len(means(load(runs, columns={theirs: "ignore"}))) == 2
+
+
+@pytest.mark.parametrize("name", ["run", "fold"])
+def test_a_counter_of_runs_is_proposed_as_the_seed(proposed, name):
+    assert proposed(RUNS.rename(columns={"seed": name})) == {"columns": {name: "seed"}}
 
 
 def test_nested_records_are_read_by_their_dotted_names(load, proposed):
@@ -206,6 +213,27 @@ def test_a_rerun_needs_repeats_which_goes_by_the_start_time(load, repeats, expec
     table = load(runs, repeats=repeats).sort_values(["method", "hp.lr", "seed"])
     assert len(table) == 12
     assert table["test_accuracy"].iloc[6] == pytest.approx(expected)
+
+
+def test_a_rerun_that_diverged_is_a_repeat_and_odd_dates_order_nothing(load):
+    text = "seed,date,test_accuracy\n0,2031-01-02,0.5\n1,2031-01-02,0.6\n0,2031-01-03,NaN\n"
+    with pytest.raises(studies.InputError, match="repeats="):
+        load(text)
+    assert list(load(text, repeats="last")["diverged"]) == [False, True]
+    with pytest.raises(studies.InputError, match="line 4: date is '3/1/31'"):
+        load(text.replace("2031-01-03", "3/1/31"), repeats="last")
+
+
+def test_a_mean_over_seeds_is_no_seed(load):
+    table = load(pd.concat([RUNS, RUNS[::3].assign(seed="Mean"), RUNS[::3].assign(seed="std")]))
+    assert means(table) == MEANS
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("name", ["S&P – “x”", "µ±€", "½", "naïve™"])
+def test_signs_in_a_short_file_are_decoded_rightly(tmp_path, name, encoding):
+    (tmp_path / "a").write_text(f"method,test_loss\n{name},1\n", encoding)
+    assert studies.load(tmp_path / "a")["method"][0] == name
 
 
 def test_repeats_does_not_merge_configs(proposed):

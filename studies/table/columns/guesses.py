@@ -30,7 +30,7 @@ _ROLES = {
 }
 _TUNED = re.compile(
     r"(.* )?(lr|learning rate|step size|wd|weight decay|l 2|dropout|momentum|batch size|"
-    r"optimi[sz]er|buffer size)"
+    r"optimi[sz]er|buffer size|coeff?|alpha|beta|gamma|lambda|epsilon)"
 )
 _LOWER = re.compile(r"\b(loss|err|error|r?mse|mae|nll|perplexity|ppl|regret|forgetting|cost)\b")
 _HIGHER = re.compile(
@@ -43,12 +43,13 @@ _BOOKKEEPING = re.compile(
     r"finished|path|dir|folder|file|uri|url|checkpoint|ckpt|host|hostname|gpu|device|pid|user|"
     r"commit|git|notes?|tags?|comments?|description|sweep|wandb|mlflow|source|job|workers|state|"
     r"status|uuid|hash|best|final|mean|std)\b|^(run |exp |experiment |trial )?(name|id|number)$|"
-    r"^(index|run|trial)$"
+    r"^(index|run|trial|fold)$"
 )
 _PREFIX = re.compile(
     r"(?i)^((config|params|hparams|args|summary|metrics|tags)[./]|(params|user_attrs)_)"
 )
 _MAYBE_METHOD = ("model", "model name", "variant", "group", "name", "key")
+_MAYBE_SEED = re.compile(r"(run|trial|fold)( id| idx| index| number)?")
 _ROWS_SEARCHED = 50_000
 
 
@@ -99,14 +100,46 @@ def mapping(table: pd.DataFrame, metric: str | None, *, firm: bool = False) -> d
     Args:
         table: Columns that are known already have our names.
         metric: The column of scores, which keeps its name.
-        firm: Leave out what rests on a choice between columns, or on a vague name.
+        firm: For a tracker's export, which has a row per run: leave out what rests on a choice
+            between columns, or on a vague name.
     """
-    unknown = [name for name in table.columns if not known(name) and name != metric]
+    unknown = [name for name in table if known(name) in (None, "steps") and name != metric]
     if len(table) > _ROWS_SEARCHED:  # Whole runs are kept, so that their rows can be compared.
-        half = _ROWS_SEARCHED // 2
-        table = pd.concat([table.head(half), table.tail(half)])
+        table = pd.concat([table.head(_ROWS_SEARCHED // 2), table.tail(_ROWS_SEARCHED // 2)])
     codes = pd.DataFrame({name: pd.factorize(text(table[name]))[0] for name in table.columns})
-    found: dict[str, str] = {}
+    found = _by_name(table, unknown, codes, firm)
+    free = [name for name in unknown if not role(name) and codes[name].any()]
+    candidates = [name for name in free if _may_be_tuned(name, table[name], firm)]
+
+    if "method" not in {*table, *found.values()}:
+        labels = [
+            n for n in free if 2 * codes[n].nunique() <= len(codes) and not is_numeric(table[n])
+        ]
+        vague = [name for word in _MAYBE_METHOD for name in labels if words(name) == word]
+        vague += [] if firm else [n for n in labels if n in candidates and not is_tuned(n)]
+        for name in vague[:1]:
+            candidates = [other for other in candidates if other != name]
+            found |= {} if firm else {name: "method"}
+
+    tuned = _tuned(codes.rename(columns=found), candidates)
+    short = [schema.HP + bare(name).rpartition(".")[2] for name in tuned]
+    for name, ours in zip(tuned, short, strict=True):
+        found[name] = ours if short.count(ours) == 1 and ours not in table else schema.HP + name
+
+    # Where most rows still share their trial and task, a counter may tell them apart.
+    for ours, form in () if firm else (("task", _STEP), ("seed", _MAYBE_SEED)):
+        named = codes.rename(columns=found)
+        key, counters = key_of(named), [n for n in free if n in named and form.fullmatch(words(n))]
+        best = max(counters, key=lambda name: _groups(named, [*key, name]), default=None)
+        if best and ours not in named and _groups(named, [*key, best]) >= 2 * _groups(named, key):
+            found[best] = ours
+    return {name: found[name] for name in unknown if name in found}
+
+
+def _by_name(
+    table: pd.DataFrame, unknown: list[str], codes: pd.DataFrame, firm: bool
+) -> dict[str, str]:
+    found = {}
     for ours in (name for name in _ROLES if name not in table):
         rivals = [name for name in unknown if role(name) == ours]
         if ours not in schema.TRIAL:
@@ -115,28 +148,7 @@ def mapping(table: pd.DataFrame, metric: str | None, *, firm: bool = False) -> d
             rivals = [name for name in rivals if codes[name].any()] or rivals
         if rivals and (len(rivals) == 1 or not firm):
             found[min(rivals, key=lambda name: ("test" not in name.lower(), len(name)))] = ours
-    free = [name for name in unknown if not role(name) and codes[name].any()]
-    if "method" not in {*table, *found.values()}:
-        labels = [name for name in free if not is_numeric(table[name])]
-        labels = [name for name in labels if 2 * codes[name].nunique() <= len(codes)]
-        vague = [name for word in _MAYBE_METHOD for name in labels if words(name) == word]
-        for name in vague[:1]:
-            free.remove(name)
-            found |= {} if firm else {name: "method"}
-    codes = codes.rename(columns=found)
-    candidates = [name for name in free if _may_be_tuned(name, table[name])]
-    tuned = _tuned(codes, candidates)
-    short = [schema.HP + bare(name).rpartition(".")[2] for name in tuned]
-    for name, ours in zip(tuned, short, strict=True):
-        found[name] = ours if short.count(ours) == 1 and ours not in table else schema.HP + name
-    codes = codes.rename(columns=found)
-    if not firm and "task" not in codes:
-        steps = [name for name in free if is_step(name) and name not in found]
-        key = key_of(codes)
-        best = max(steps, key=lambda name: _groups(codes, [*key, name]), default=None)
-        if best and _groups(codes, [*key, best]) >= 2 * _groups(codes, key):
-            found[best] = "task"
-    return {name: found[name] for name in unknown if name in found}
+    return found
 
 
 def key_of(table: pd.DataFrame) -> list[str]:
@@ -146,13 +158,14 @@ def key_of(table: pd.DataFrame) -> list[str]:
     )
 
 
-def _may_be_tuned(header: str, cells: pd.Series) -> bool:
+def _may_be_tuned(header: str, cells: pd.Series, row_per_run: bool) -> bool:
     if header.startswith(("_", "metrics.", "summary.", "tags.", "user_attrs_", "system_attrs_")):
         return False
-    if is_tuned(header):
+    if is_tuned(header) or header.startswith("params_"):  # Optuna searched it.
         return True
     paths = text(cells).str.contains(r"^[.~]*/|^\w:\\|://|[/\\].*[/\\.]|^\d{4}-\d\d-\d\d").any()
-    outcome = not _is_declared(header) and (is_step(header) or (goal(header) and is_numeric(cells)))
+    counter = is_step(header) and not (row_per_run and header.endswith("s"))  # steps=1000 is set
+    outcome = not _is_declared(header) and (counter or (goal(header) and is_numeric(cells)))
     return not (paths or outcome or _BOOKKEEPING.search(words(header)))
 
 
@@ -190,7 +203,10 @@ def _tuned(codes: pd.DataFrame, candidates: list[str]) -> list[str]:
         seeds = seeds_per_config([*chosen, best])
         if _groups(codes, [*given, *chosen, best]) > _groups(codes, [*given, *chosen]):
             chosen += [best] if seeds > 1.2 or one_seed else []
-        elif seed and not labelled and seeds >= 2:  # Every run may have a seed of its own.
+        elif one_seed:  # Nothing is left to tell apart, but an outcome would seldom repeat.
+            repeats = 2 * codes[best].nunique() <= len(codes)
+            chosen += [best] if repeats and not labelled and "task" not in codes else []
+        elif not labelled and seeds >= 2:  # Every run may have a seed of its own.
             own_seeds = _groups(codes, [*config, *seed]) == _groups(codes, seed)
             chosen += [best] if own_seeds and seeds < seeds_per_config(chosen) else []
     return chosen

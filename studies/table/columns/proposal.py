@@ -1,6 +1,7 @@
 """Refuses a table whose columns leave its meaning open, and proposes the keys that settle it."""
 
 import json
+import re
 import shlex
 from collections.abc import Sequence
 from typing import NoReturn
@@ -73,7 +74,9 @@ def check_columns(
         if not set(guess.values()) & {*schema.METRICS}:
             shapes.check_cells(table, [name for name in others if guesses.goal(name)], reading)
         shapes.check_cells(table, [] if outcomes else list(table), reading)
-        shapes.check_wide(table, reading)
+        accuracies = [theirs for theirs, ours in guess.items() if ours in schema.METRICS]
+        if not any(re.fullmatch(r"\D+", name) and " - " not in name for name in accuracies):
+            shapes.check_wide(table, reading)
         lacking.append("the score")
     if lacking:
         shapes.check_rows(table, reading)

@@ -7,10 +7,12 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from studies import schema
 from studies.table.columns import guesses
 from studies.table.reading import Reading, text
 
 _MEASURE_NAMES = ("metric", "metric name", "measure", "variable", "key", "tag", "name")
+_SPLIT = re.compile(r"(?i)train(ing)?|test|val(id(ation)?)?|dev|eval")
 _MATRIX_AXIS = re.compile(
     r"\b(task|train(ed|ing)?|eval(uated)?|test(ed)?|scored|exp|experience|stage|after|row|col|i|j)\b"
 )
@@ -66,9 +68,10 @@ def _counts(header: str) -> str | None:
 def check_rows(table: pd.DataFrame, reading: Reading) -> None:
     """Refuses a table with a row for each measure, or for each pair of tasks."""
     sample = table.head(50_000)
-    for name in (n for n in sample if guesses.words(n) in _MEASURE_NAMES):
+    for name in (name for name in sample if not name.startswith((*schema.TRIAL, schema.HP))):
         values = text(sample[name]).unique()
-        if len(values) > 1 and sum(bool(guesses.goal(value)) for value in values) > len(values) / 2:
+        kind = guesses.goal if guesses.words(name) in _MEASURE_NAMES else _SPLIT.fullmatch
+        if 1 < len(values) < 100 and sum(bool(kind(value)) for value in values) > len(values) / 2:
             shape = f"this table has a row per measure, which {name!r} names"
             reading.refuse(_message(shape, "A row per measure"))
     axes = [

@@ -32,6 +32,7 @@ FORMS = {
     "decimal commas": TABLE.to_csv(index=False, sep=";", decimal=","),
     "utf-16 with tabs": TABLE.to_csv(index=False, sep="\t").encode("utf-16"),
     "spreadsheet": f"\ufeffMy points,,\n\n{TEXT},,\n".replace("\n", "\r\n"),
+    "minus signs": TEXT.replace("-", "−"),
     "spaces": TEXT.replace(",", ", "),
     "named classes": TABLE.assign(label=["ant", "bee", "émeu"] * 4).to_csv().encode("cp1252"),
 }
@@ -71,6 +72,8 @@ def test_a_fractional_target_is_a_regression(saved):
         (TEXT + "1,2,0,4\n", "Expected 3 columns, got 4"),
         (TEXT.replace("y", "x"), "two of its columns"),
         ("a;label\n1,234;0\n2,345;1\n", "'1,234'"),
+        ("a,label\n1,cat\n2,dog\n3,Cat\n", "both 'cat' and 'Cat'"),
+        ("a,label\n1,cat\n2,dog\n3,Total\n", "is no example"),
         ("a,label\n", "no rows"),
     ],
 )
