@@ -1,8 +1,10 @@
 """Runs sweeps: `python -m launch.tpu key=value ...`, or `launch.run` with the same keys."""
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
+from launch.runtime import cli, shadowing
 from launch.runtime.signals import Stopped
 
 if TYPE_CHECKING:
@@ -20,6 +22,12 @@ _HOMES = {
     "load_model": "launch.store.models",
     "run": "launch.sweep",
 }
+
+if _hidden := shadowing.message():
+    if sys.argv[:1] != ["-m"]:  # That is what it holds while `python -m` imports this package.
+        raise ImportError(_hidden)
+    print(f"Error: {_hidden}", file=sys.stderr)
+    sys.exit(cli.WRONG_INPUT)
 
 
 def __getattr__(name: str) -> Any:

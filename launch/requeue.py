@@ -23,12 +23,12 @@ class Shard:
         logging.basicConfig(format="%(levelname)s: %(message)s")
         logging.getLogger("submitit").propagate = False  # It has handlers of its own.
         from launch import sweep
-        from launch.planning import report
+        from launch.planning import request
         from launch.settings import keys
 
         while True:
             try:
-                sweep.execute(keys.Keys(**self.keys), report.DEFAULT_STUDY, steal_work=True)
+                sweep.execute(keys.Keys(**self.keys), request.DEFAULT_STUDY, steal_work=True)
                 return
             except launch.InputError as error:
                 print(f"Error: {error}", file=sys.stderr)

@@ -14,17 +14,17 @@ from launch.runtime import cli
 def command(arguments: list[str]) -> None:
     """Runs a command line."""
     from launch.commands import curves
-    from launch.commands.standing import SweepStatus
+    from launch.commands.sweep_status import SweepStatus
     from launch.runtime.progress import console
     from launch.store import folder
 
     folders, logs = cli.split(arguments, "tensorboard")
     if len(folders) != 1:
         raise launch.InputError("Give one sweep folder, as in: python -m launch.status runs/quick")
-    standing = SweepStatus.read(folder.locate(folders[0].removeprefix("out=")))
-    console().print(standing, soft_wrap=False)
+    status = SweepStatus.read(folder.locate(folders[0].removeprefix("out=")))
+    console().print(status, soft_wrap=False)
     if logs:
-        runs = curves.export(standing.rows, folder.locate(logs))
+        runs = curves.export(status.rows, folder.locate(logs))
         console().print(f"Wrote the curves of {runs:,} trials for TensorBoard to {logs}.")
 
 

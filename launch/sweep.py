@@ -1,7 +1,6 @@
 """A launch from end to end: settings, trials, packs, the results table, the report."""
 
 import dataclasses
-import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,19 +9,20 @@ from etils import epath
 
 import studies
 from core.errors import InputError
-from launch.planning import checks, estimate, experiment, needs, plan, report, shards
+from launch.planning import checks, estimate, experiment, limits, own_code, plan, shards, unused
 from launch.planning.experiment import Experiment
 from launch.planning.plan import PackSpec
-from launch.runtime import backend, hosts, signals
+from launch.planning.request import Request
+from launch.reporting import analysis, report
+from launch.runtime import backend, compilation_cache, hosts, signals
 from launch.runtime.backend import Hardware
 from launch.runtime.progress import console
-from launch.settings import presets
+from launch.settings.digest import Digest
 from launch.settings.keys import Keys, check
-from launch.store import claims, folder
+from launch.store import folder, results
+from launch.store.store import Store
 from launch.training import eager, racing, training
-
-_SECONDS_TO_APPEAR = 70
-"""How long a network file system may go on denying that another host has written a file."""
+from studies.wording import count
 
 
 def run(**keys: Any) -> pd.DataFrame:
@@ -37,25 +37,28 @@ def run(**keys: Any) -> pd.DataFrame:
         InputError: A key, a value or a file is wrong.
         Stopped: A signal arrived, and the work so far is saved.
     """
-    return execute(check(keys), default_study="none")
+    return execute(check(keys), default_study="none", return_rows=True)
 
 
-def execute(keys: Keys, default_study: str, steal_work: bool = False) -> pd.DataFrame:
-    """What `run` and the command lines have in common.
+def execute(
+    keys: Keys, default_study: str, steal_work: bool = False, return_rows: bool = False
+) -> pd.DataFrame:
+    """Does what `run` and the command lines have in common.
 
     With `steal_work`, a shard that has finished goes on to the trials of other shards that no
-    launch is at, and leaves the rest to those who are.
+    launch is at, and leaves the rest to those who are. Without `return_rows`, the stored rows are
+    read only for a report, and the table that is returned may be empty.
     """
     raced = keys.search == "race" and default_study != "none"
-    request = report.Request.of(keys.study, "comparison" if raced else default_study)
+    request = Request.of(keys.study, "comparison" if raced else default_study)
     try:
         with signals.immediate():
             if keys.results is not None:
-                return report.analyse(keys, request)
+                return analysis.analyse(keys, request)
             hosts.connect(detect=keys.distributed)
             hardware = backend.configure()
-            with hosts.current().together():
-                return _train(Sweep.of(keys, request), hardware, steal_work)
+            with hosts.current().together(), compilation_cache.replacing_damaged():
+                return _launch(Sweep.of(keys, request), hardware, steal_work, return_rows)
     except studies.InputError as error:
         raise InputError(str(error)) from error
 
@@ -66,124 +69,152 @@ class Sweep:
 
     Attributes:
         structures: All its trials, in packs that are not yet sized for a device.
+        code: The digests of the user's own classes.
     """
 
     keys: Keys
-    request: report.Request
+    request: Request
     preset: str
     out: epath.Path
     experiments: list[Experiment]
     structures: list[PackSpec]
+    code: dict[str, Digest]
 
     @classmethod
-    def of(cls, keys: Keys, request: report.Request) -> "Sweep":
+    def of(cls, keys: Keys, request: Request) -> "Sweep":
         """Reads the data and checks the keys. It writes nothing."""
-        if keys.columns is not None:
-            raise InputError("columns= renames the columns of results=FILE. Give both, or neither.")
-        preset = keys.preset or needs.default_preset(request)
+        unused.refuse(keys)
+        preset = keys.preset or request.default_preset
         out = folder.locate(keys.out or f"runs/{preset}")
-        if keys.paired is None:
-            keys = dataclasses.replace(keys, paired=folder.paired(out))
-        settings = [needs.provide(setting, request) for setting in presets.resolve(preset, keys)]
+        stored = folder.stored_manifest(out)
+        if keys.paired is None:  # Release 0.1.0 did not pair searches, and left the key out.
+            keys = dataclasses.replace(keys, paired=stored.get("paired", not stored))
+        settings = request.settings(preset, keys)
+        limits.check_counts(settings, keys.hp or {})
         experiments = experiment.prepare(settings, keys)
+        unused.warn(keys, experiments)
+        code = own_code.digests(experiments)  # Before tracing, which may change a user's globals.
         structures = list(plan.structures(experiments))
         if keys.search == "race":
             racing.check(structures, keys)
-        if not keys.eager:
-            checks.check_own(structures)
-        return cls(keys, request, preset, out, experiments, structures)
+        return cls(keys, request, preset, out, experiments, structures, code)
 
     @property
     def share(self) -> float:
         """The share of all its trials' steps that the search trains."""
         return racing.share(self.structures) if self.keys.search == "race" else 1.0
 
-    def write_manifest(self, hardware: Hardware | None) -> int:
-        """Enters the sweep in its folder's manifest, and counts the trials that are missing."""
-        folder.merged_manifest(self.out, folder.describe(self.structures, None))
-        results = folder.Results(self.out)
-        results.refresh()
-        if missing := sum(t not in results.trials for spec in self.structures for t in spec.trials):
-            self.request.check_answerable(self.structures, self.keys.search == "race")
-        if not self.keys.dry_run:
-            trainer = hardware if missing else None
-            folder.write_manifest(
-                self.out, folder.describe(self.structures, trainer, results.trials)
+    @property
+    def trial_count(self) -> int:
+        """How many trials it has."""
+        return sum(len(spec.trials) for spec in self.structures)
+
+    def missing(self, store: Store) -> int:
+        """Counts its trials that are not finished."""
+        return sum(t not in store.finished for spec in self.structures for t in spec.trials)
+
+    def register(self, store: Store, hardware: Hardware | None) -> int:
+        """Checks the sweep against its folder, enters it there, and counts the missing trials."""
+        stored = folder.stored_manifest(self.out)
+        store.refresh()
+        if missing := self.missing(store):
+            limits.check_sizes(self.structures, hardware)
+            checks.check_own(self.structures)
+        manifest = folder.describe(
+            self.structures,
+            hardware if missing else None,
+            store.results.trials,
+            stored.get("costs"),
+        )
+        if self.code:
+            manifest["code"] = {name: digest.value for name, digest in self.code.items()}
+        folder.merged_manifest(self.out, manifest)
+        if self.request.reported:
+            folder.check_report(self.out, self.request.reported)
+        if missing:
+            report.check_answerable(
+                self.request, self.structures, self.keys, store.results.columns, manifest
             )
+        for note in (*own_code.unverified(self.code, stored), *studies.folder.notes(self.out)):
+            console().print(note)
+        if not self.keys.dry_run:
+            folder.write_manifest(self.out, manifest)
         return missing
 
     def specs(self, hardware: Hardware, steal_work: bool) -> list[PackSpec]:
-        """This launch's packs, in the order in which it trains them."""
+        """Returns this launch's packs, in the order in which it trains them."""
         wholes = self.structures
         if self.keys.shard:
-            index, count = self.keys.shard
-            dealt = shards.deal(self.structures, count)
+            index, total = self.keys.shard
+            dealt = shards.deal(self.structures, total)
             others = [spec for shard in dealt[index + 1 :] + dealt[:index] for spec in shard]
             wholes = dealt[index] + (others if steal_work else [])
         return [spec for whole in wholes for spec in plan.fit(whole, hardware)]
 
 
-def _train(sweep: Sweep, hardware: Hardware, steal_work: bool) -> pd.DataFrame:
+def _launch(sweep: Sweep, hardware: Hardware, steal_work: bool, return_rows: bool) -> pd.DataFrame:
     keys, out, pod = sweep.keys, sweep.out, hosts.current()
     if keys.eager:
+        limits.check_sizes(sweep.structures, hardware)
         with backend.precision(keys.precision):
             return eager.run(sweep.structures)
-    specs = sweep.specs(hardware, steal_work)
+    if keys.dry_run and pod.count > 1:
+        raise InputError("dry_run=true measures one host. Run it on one, without the others.")
     identities = [dict(entry.identity) for entry in sweep.experiments]
-    plans = pod.gather([[spec.name for spec in specs], identities, keys.keep_models, keys.dry_run])
+    _agree(sweep.structures, identities, sweep.code, keys.keep_models)
+    store = Store(out, keys.keep_models)
+    missing = pod.lead(lambda: sweep.register(store, hardware))
+    if pod.leads:
+        _announce(sweep, hardware)
+    else:
+        folder.await_manifest(out)
+        console().print(f"This is host {pod.index} of {pod.count}. Host 0 reports.")
+    # Sizing packs traces every model, which a finished sweep is spared.
+    specs = sweep.specs(hardware, steal_work) if missing else sweep.structures
+    _agree(specs)
+    with backend.precision(keys.precision):
+        if keys.dry_run:
+            trials = sum(len(spec.trials) for spec in specs)
+            return estimate.dry_run(store.unfinished(specs), trials, hardware, sweep.share)
+        # The estimate is for one host that trains all its packs.
+        if missing and pod.count == 1 and not steal_work:
+            estimate.warn_if_long(store.unfinished(specs), hardware, sweep.share)
+        if keys.search == "race":
+            return _conclude(sweep, racing.run(sweep.structures, store, hardware, keys))
+        training.train(specs, store, hardware, keys, wait_for_others=not steal_work)
+    store.refresh()
+    if (missing := sweep.missing(store)) and pod.leads:
+        console().print(
+            f"The folder lacks {missing:,} of {sweep.trial_count:,} trials, which other shards "
+            "train. The last to finish makes the report; launch.merge joins shards from different "
+            "folders."
+        )
+    if not return_rows and (missing or not sweep.request.reported):
+        return pd.DataFrame()
+    asked = [trial for entry in sweep.experiments for trial in entry.trials()]
+    return _conclude(sweep, results.read(out, asked), complete=not missing)
+
+
+def _agree(specs: Sequence[PackSpec], *rest: Any) -> None:
+    plans = hosts.current().gather([[spec.name for spec in specs], *rest])
     if any(other != plans[0] for other in plans):
         raise InputError(
             "The hosts plan different trials. Give all the same command, data and kind of device."
         )
-    if keys.dry_run and pod.count > 1:
-        raise InputError("dry_run=true measures one host. Run it on one, without the others.")
-    pod.lead(lambda: sweep.write_manifest(hardware))
-    if pod.leads:
-        _announce(sweep, hardware)
-    else:
-        _await_folder(out)
-        console().print(f"This is host {pod.index} of {pod.count}. Host 0 reports.")
-    with backend.precision(keys.precision):
-        if keys.dry_run:
-            return estimate.dry_run(specs, out, hardware, sweep.share)
-        if (
-            pod.count == 1 and not steal_work
-        ):  # The estimate is for one host that trains all its packs.
-            estimate.warn_if_long(specs, out, hardware, sweep.share)
-        if keys.search == "race":
-            results = racing.run(sweep.structures, out, hardware, keys)
-        else:
-            training.train(specs, out, hardware, keys, wait_for_others=not steal_work)
-            results = _select(studies.folder.read_results(out), sweep.experiments)
-    if pod.leads:
-        _conclude(sweep, results)
-    return results
 
 
-def _await_folder(out: epath.Path) -> None:
-    for _ in range(_SECONDS_TO_APPEAR):
-        if (out / "manifest.json").exists():
-            return
-        time.sleep(1)
-    raise InputError(
-        f"The hosts do not share the folder {out}. Give out=gs://BUCKET/FOLDER, or a folder on a "
-        "file system that all of them mount."
-    )
-
-
-def _conclude(sweep: Sweep, results: pd.DataFrame) -> None:
-    asked = sum(len(spec.trials) for spec in sweep.structures)
-    missing = asked - int((results["task"] == 0).sum())
-    if missing and sweep.keys.search != "race":
-        console().print(
-            f"The folder lacks {missing:,} of {asked:,} trials, which other shards train. The last "
-            "to finish makes the report; launch.merge joins shards from different folders."
-        )
-    elif sweep.request.names or sweep.request.everything:
-        stored = folder.manifest_of(sweep.out)
-        manifest = folder.describe(sweep.structures, None) | {"device": stored.get("device")}
-        with claims.exclusive(sweep.out, "report"):
-            sweep.request.answer(results, sweep.out, manifest)
+def _conclude(sweep: Sweep, table: pd.DataFrame, complete: bool = True) -> pd.DataFrame:
+    """Adds to the rows what studies need to know of the sweep, and makes the report."""
+    stored = folder.manifest_of(sweep.out)
+    manifest = folder.describe(sweep.structures, None, known_costs=stored["costs"])
+    table.attrs = {
+        "manifest": manifest | {"device": stored.get("device")},
+        "analysis": sweep.keys.analysis,
+        "notes": studies.folder.notes(sweep.out),
+    }
+    if complete and sweep.request.reported and hosts.current().leads:
+        report.answer(sweep.request, table, sweep.out)
+    return table
 
 
 def _announce(sweep: Sweep, hardware: Hardware) -> None:
@@ -194,27 +225,12 @@ def _announce(sweep: Sweep, hardware: Hardware) -> None:
     for entry in sweep.experiments:
         setting, most = entry.setting, max(len(search.configs) for search in entry.searches)
         counts = {"method": len(entry.searches), "config": most, "seed": setting.seeds}
-        grid = " x ".join(_count(number, noun) for noun, number in counts.items())
-        length = f"{_count(setting.tasks, 'task')} of {_count(setting.steps, 'step')}"
+        grid = " x ".join(count(number, noun) for noun, number in counts.items())
+        length = f"{count(setting.tasks, 'task')} of {count(setting.steps, 'step')}"
         say(f"  {entry.name}: {grid}, {length}")
     if sweep.keys.search == "race":
         say(f"The race trains {sweep.share:.1%} of those steps.")
     if sweep.keys.shard:
-        index, count = sweep.keys.shard
-        own = sum(len(spec.trials) for spec in shards.deal(sweep.structures, count)[index])
-        say(f"Shard {index}/{count} has {_count(own, 'trial')}.")
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def _select(stored: pd.DataFrame, experiments: Sequence[Experiment]) -> pd.DataFrame:
-    """The rows of the trials that were asked for, in the order of asking."""
-    asked = [trial for entry in experiments for trial in entry.trials()]
-    order = pd.MultiIndex.from_tuples(asked).get_indexer(
-        pd.MultiIndex.from_frame(stored[list(studies.schema.TRIAL)])
-    )
-    rows = stored.assign(order=order)[order >= 0].sort_values(["order", "task"])
-    unused = [name for name in rows.columns if name.startswith("hp.") and rows[name].isna().all()]
-    return rows.drop(columns=["order", *unused]).reset_index(drop=True)
+        index, total = sweep.keys.shard
+        own = sum(len(spec.trials) for spec in shards.deal(sweep.structures, total)[index])
+        say(f"Shard {index}/{total} has {count(own, 'trial')}.")

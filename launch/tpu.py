@@ -21,10 +21,10 @@ def usage() -> str:
 def command(arguments: list[str]) -> None:
     """Runs a command line."""
     from launch import sweep
-    from launch.planning import report
+    from launch.planning import request
     from launch.settings import keys
 
-    sweep.execute(keys.check(keys.parse(arguments)), report.DEFAULT_STUDY)
+    sweep.execute(keys.check(keys.parse(arguments)), request.DEFAULT_STUDY)
 
 
 if __name__ == "__main__":

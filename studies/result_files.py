@@ -20,7 +20,7 @@ from studies.errors import InputError
 
 TrialName = tuple[str, str, str, int]
 
-_NAME = re.compile(r"([0-9a-f]{20}|[0-9a-f]{24})\.parquet")
+NAME = re.compile(r"([0-9a-f]{20}|[0-9a-f]{24})\.parquet")
 _SHORT, _LONG = 20, 24
 _MARK = b"plasticity-bench sha256:"
 _BLANK = b"0" * 64
@@ -28,7 +28,7 @@ _BLANK = b"0" * 64
 
 def is_ours(path: epath.Path) -> bool:
     """Returns whether a file has a name that a launch gives."""
-    return bool(_NAME.fullmatch(path.name))
+    return bool(NAME.fullmatch(path.name))
 
 
 def trials_name(trials: Sequence[TrialName]) -> str:

@@ -113,10 +113,12 @@ def save(path: epath.Path, snapshot: Snapshot, description: Any) -> str:
     groups = {"state": state} | ({"history": snapshot.history} if snapshot.history else {})
     try:
         with _checkpointer(path) as checkpointer:
-            checkpointer.save(path, groups, force=True)
+            checkpointer.save(path, groups)
     except ValueError as error:  # TensorStore's type for a write that failed.
         if code := re.search(r"os_error_code='(\d+)'", str(error)):
             raise OSError(int(code[1]), os.strerror(int(code[1]))) from error
+        if "://" not in str(path):  # Without a code from the system, the disk is not at fault.
+            raise
         raise OSError(str(error).partition(" [")[0]) from error
     return _digest(groups, description)
 
@@ -149,7 +151,10 @@ class _OwnArrays(ocp.type_handlers.NumpyHandler):
                 dtype=value.dtype,
                 process_index=0 if info.is_ocdbt_checkpoint else None,
             )
-            store = await tensorstore.open(spec, create=True, open=True, context=info.ts_context)
+            # Orbax before 0.12.5 leaves the type out of the specification.
+            store = await tensorstore.open(
+                spec, create=True, open=True, dtype=value.dtype, context=info.ts_context
+            )
             await store.write(value)
 
         await _all_over(map(write, values, infos))

@@ -22,6 +22,7 @@ from launch.runtime.backend import Hardware
 from launch.settings.keys import check
 from launch.store import folder
 from launch.store.checkpoints import Checkpoints
+from launch.store.store import Store
 from launch.training import training
 
 
@@ -40,7 +41,7 @@ def host(options: Options) -> Figures:
         folder.write_manifest(out, folder.describe([spec], hardware))
         keys, began, busy = check(given), time.perf_counter(), time.thread_time()
         with contextlib.redirect_stdout(io.StringIO()):
-            training.train([spec], out, hardware, keys)
+            training.train([spec], Store(out), hardware, keys)
         loop = (time.thread_time() - busy) / (time.perf_counter() - began)
     began = time.perf_counter()
     Checkpoints(out).save(spec, 1, hosts.current(), (spec, Snapshot.of(probe.pack.state(), {})))

@@ -29,7 +29,7 @@ def export(table: pd.DataFrame, logs: epath.Path) -> int:
     for _, tasks in trials:
         *labels, seed = rows.trials(tasks.head(1))[0]
         run = logs.joinpath(*(_safe(str(label)) for label in labels), f"seed-{seed}")
-        _extend(run / "events.out.tfevents.0", _events(tasks, names))
+        _extend(run / "events.out.tfevents.0", _events(tasks, names), _events(tasks[:0], names))
     return trials.ngroups
 
 
@@ -40,8 +40,8 @@ def _events(tasks: pd.DataFrame, names: list[str]) -> bytes:
     content = io.BytesIO()
     writer = RecordWriter(content)
     writer.write(Event(file_version="brain.Event:2").SerializeToString())
-    for task in tasks.to_dict("records"):
-        event = Event(step=(task["task"] + 1) * task["steps"])
+    for step, task in zip(tasks["steps"].cumsum(), tasks.to_dict("records"), strict=True):
+        event = Event(step=int(step))
         for name in names:
             if math.isfinite(task[name]):
                 event.summary.value.add(tag=name, simple_value=task[name])
@@ -49,9 +49,14 @@ def _events(tasks: pd.DataFrame, names: list[str]) -> bytes:
     return content.getvalue()
 
 
-def _extend(path: epath.Path, content: bytes) -> None:
+def _extend(path: epath.Path, content: bytes, header: bytes) -> None:
     """A running TensorBoard keeps the file open, and sees only what is appended to it."""
-    old = path.read_bytes() if path.exists() else b""
+    with files.writing(path):
+        old = path.read_bytes() if path.exists() else b""
+    if not old.startswith(header[: len(old)]):  # Other writers put the time in the header.
+        raise InputError(
+            f"{path} was not written by launch.status. Give tensorboard= another folder."
+        )
     if content == old:
         return
     if old and content.startswith(old) and not files.remote(path):

@@ -2,7 +2,7 @@
 
 import studies
 from core.nn.models import MODELS
-from launch.planning.report import DEFAULT_STUDY
+from launch.planning.request import DEFAULT_STUDY
 from launch.settings import keys
 from launch.settings.presets import PRESETS
 from methods import METHODS
@@ -13,8 +13,8 @@ def sweep_keys() -> str:
     """Every key with its default, and the names that keys take."""
     defaults = {"study": DEFAULT_STUDY, "preset": "quick", "out": "runs/<preset>"}
     defaults |= {"data": "<user cache>", "paired": True, "goal": "<metric's>"}
-    defaults |= {"select_on": "test", "baseline": "online"}
-    defaults |= dict.fromkeys(("results", "columns", "file", "hp", "shard"), "")
+    defaults |= {"search": "random", "select_on": "test", "baseline": "online"}
+    defaults |= dict.fromkeys(("results", "columns", "repeats", "size", "file", "hp", "shard"), "")
     names = {"study": studies.NAMES, "preset": PRESETS, "dataset": datasets.NAMES}
     names |= {"model": MODELS, "streams": SHIFTS, "methods": METHODS}
     lines = []

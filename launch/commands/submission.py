@@ -13,14 +13,16 @@ from typing import Any
 import jax
 
 from core.errors import InputError, unknown
-from launch.planning import report
+from launch.planning.request import DEFAULT_STUDY, Request
 from launch.requeue import Shard
 from launch.runtime.progress import console
 from launch.settings import keys
 from launch.settings.keys import Keys
 from launch.store import files
+from launch.store.store import Store
 from launch.sweep import Sweep
 from launch.training import racing
+from studies.wording import listing
 
 _TIME = r"(?:(\d+)-)?(\d+):(\d\d):(\d\d)"
 # These values land in a batch script, where a line break or a quote would start a command.
@@ -104,13 +106,16 @@ def submit(given: Keys, cluster: Cluster) -> None:
     if cluster.executor == "slurm" and not (shutil.which("sbatch") and shutil.which("srun")):
         raise InputError("This machine has no sbatch. Use a login node, or add executor=local.")
     jax.config.update("jax_platforms", "cpu")  # A login node's devices are not ours to take.
-    sweep = Sweep.of(given, report.Request.of(given.study, report.DEFAULT_STUDY))
+    sweep = Sweep.of(given, Request.of(given.study, DEFAULT_STUDY))
     if given.search == "race":
         racing.check(sweep.structures, dataclasses.replace(given, shard=(0, int(cluster.array))))
     logs = _logs(cluster, sweep)
-    if not sweep.write_manifest(hardware=None) and not given.keep_models:
+    if not sweep.register(Store(sweep.out, given.keep_models), hardware=None):
         console().print("All trials are stored already. launch.tpu makes their report.")
         return
+    idle = [name for name in ("partition", "cpus", "memory", "sbatch") if getattr(cluster, name)]
+    if cluster.executor == "local" and idle:
+        console().print(f"executor=local asks Slurm for nothing, so it ignores {listing(idle)}.")
     count = int(cluster.array)
     shards = [Shard(vars(given) | {"shard": (index, count)}) for index in range(count)]
     identifiers = _submit(shards, cluster, logs)

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import jax
 import pandas as pd
-from etils import epath
 from rich.filesize import decimal
 
 from core.engine.device_layout import DeviceLayout
@@ -15,9 +14,8 @@ from launch.planning import plan
 from launch.planning.plan import PackSpec
 from launch.planning.probe import Probe
 from launch.runtime.backend import Hardware
+from launch.runtime.errors import out_of_memory
 from launch.runtime.progress import console, duration
-from launch.store.checkpoints import KEPT, Checkpoints
-from studies.folder import finished_trials
 
 DAY = 86_400
 PROBING_SECONDS = 30
@@ -25,6 +23,11 @@ PROBING_SECONDS = 30
 
 _ROW_BYTES = 100
 _FILE_BYTES = 16_000
+_CHECKPOINTS = 3
+"""Two are kept while a third is written."""
+
+Unfinished = Sequence[tuple[int, PackSpec]]
+"""Packs, each with the step at which it stands."""
 
 
 class Timing(NamedTuple):
@@ -35,15 +38,12 @@ class Timing(NamedTuple):
     task: float
 
 
-def dry_run(
-    specs: Sequence[PackSpec], out: epath.Path, hardware: Hardware, share: float = 1
-) -> pd.DataFrame:
-    """Prints what the folder's missing trials would cost, and returns it pack by pack.
+def dry_run(left: Unfinished, trials: int, hardware: Hardware, share: float = 1) -> pd.DataFrame:
+    """Prints what is `left` of that many trials would cost, and returns it pack by pack.
 
     A race trains only a `share` of their steps, which scales the time.
     """
-    say, left = console().print, _remaining(specs, out)
-    trials = sum(len(spec.trials) for spec in specs)
+    say = console().print
     say("Dry run: nothing is stored.")
     say(f"  trials    {sum(len(spec.trials) for _, spec in left):,} to train, of {trials:,}")
     if share < 1:
@@ -52,7 +52,7 @@ def dry_run(
     if left:
         costs["seconds"] *= share
         total = costs.sum(numeric_only=True)
-        checkpoints = (KEPT + 1) * int(costs["checkpoint_bytes"].max())
+        checkpoints = _CHECKPOINTS * int(costs["checkpoint_bytes"].max())
         programs = (costs["compile_seconds"] > 0).sum()
         say(f"  programs  {programs} to compile, for {len(left):,} packs")
         say(f"  memory    up to {decimal(int(costs['device_bytes'].max()))} on each device")
@@ -67,19 +67,10 @@ def dry_run(
     return costs
 
 
-def warn_if_long(
-    specs: Sequence[PackSpec], out: epath.Path, hardware: Hardware, share: float = 1
-) -> None:
+def warn_if_long(left: Unfinished, hardware: Hardware, share: float = 1) -> None:
     """Prints the estimate of a sweep that would take more than a day."""
-
-    def worth_probing(left: Sequence[tuple[int, PackSpec]]) -> bool:
-        return (
-            sum((spec.steps - step) * spec.step_seconds(hardware) for step, spec in left) > DAY / 10
-        )
-
-    if worth_probing([(0, spec) for spec in specs]) and worth_probing(
-        left := _remaining(specs, out)
-    ):
+    rough = sum((spec.steps - step) * spec.step_seconds(hardware) for step, spec in left)
+    if rough > DAY / 10:
         console().print("This is a long sweep. Timing a few steps of it...")
         if (seconds := share * _costs(left, hardware, budget=0)["seconds"].sum()) > DAY:
             console().print(
@@ -88,17 +79,7 @@ def warn_if_long(
             )
 
 
-def _remaining(specs: Sequence[PackSpec], out: epath.Path) -> list[tuple[int, PackSpec]]:
-    """The unfinished trials as packs, each with the step at which it stands."""
-    finished, checkpoints = finished_trials(out), Checkpoints(out)
-    return [
-        part
-        for spec in specs
-        for part in spec.split(lambda trial: None if trial in finished else checkpoints.step(trial))
-    ]
-
-
-def _costs(left: Sequence[tuple[int, PackSpec]], hardware: Hardware, budget: float) -> pd.DataFrame:
+def _costs(left: Unfinished, hardware: Hardware, budget: float) -> pd.DataFrame:
     timings = _timings([spec for _, spec in left], hardware, budget)
     rows, compiled = [], set()
     for step, spec in left:
@@ -160,8 +141,8 @@ def _measure(spec: PackSpec, hardware: Hardware) -> Timing:
         first = probe.warm_up()
         step = probe.step_seconds(0.5)
         compiling, task = probe.scoring_seconds()
-    except jax.errors.JaxRuntimeError as error:
-        if "RESOURCE_EXHAUSTED" not in str(error):
+    except Exception as error:
+        if not out_of_memory(error):
             raise
         if len(spec.trials) == 1:  # Training says what to do about that.
             return Timing(0, spec.step_seconds(hardware), 0)

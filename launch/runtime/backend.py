@@ -3,12 +3,15 @@
 import contextlib
 import dataclasses
 import logging
+import math
 import os
+from pathlib import Path
 from typing import Any
 
 import jax
-import platformdirs
 import psutil
+
+from launch.runtime import compilation_cache
 
 _ALGORITHMS = {"float32": "highest", "tf32": "tensorfloat32", "bfloat16": "BF16_BF16_F32"}
 
@@ -24,6 +27,7 @@ class Hardware:
         memory: The bytes that a device's share of a pack may take.
         flops, bandwidth: Operations and bytes per second.
         latency: The seconds that even the smallest step takes.
+        capacity: The bytes past which even one trial cannot fit.
     """
 
     devices: tuple[Any, ...]
@@ -31,6 +35,7 @@ class Hardware:
     flops: float
     bandwidth: float
     latency: float
+    capacity: float = math.inf
 
     def __str__(self) -> str:
         return f"{len(self.devices)} x {self.devices[0].device_kind}"
@@ -46,14 +51,17 @@ def configure(cache: bool = True) -> Hardware:
     if not cache:
         jax.config.update("jax_enable_compilation_cache", False)
     elif jax.config.values["jax_compilation_cache_dir"] is None:
-        _cache_compilations()
+        compilation_cache.enable()
     devices = tuple(jax.devices())
     if devices[0].platform == "cpu":
         # Past this size a wider pack is no faster on a CPU, and only finishes later.
         memory = min(psutil.virtual_memory().total / 4 / len(devices), 2**28)
-        return Hardware(devices, memory, flops=5e10, bandwidth=1e10, latency=2e-5)
-    limit = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 2**33)
-    return Hardware(devices, 0.7 * limit, flops=2e13, bandwidth=1e12, latency=1e-4)
+        return Hardware(
+            devices, memory, flops=5e10, bandwidth=1e10, latency=2e-5, capacity=_host_memory()
+        )
+    limit = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
+    memory, capacity = 0.7 * (limit or 2**33), limit or math.inf
+    return Hardware(devices, memory, flops=2e13, bandwidth=1e12, latency=1e-4, capacity=capacity)
 
 
 def precision(name: str) -> contextlib.AbstractContextManager[Any]:
@@ -69,10 +77,13 @@ def _cores() -> int:
     return os.cpu_count() or 1
 
 
-def _cache_compilations() -> None:
-    folder = platformdirs.user_cache_path("plasticity-bench") / "compiled"
-    with contextlib.suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-    if os.access(folder, os.W_OK):
-        jax.config.update("jax_compilation_cache_dir", str(folder))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+def _host_memory() -> float:
+    """The machine's memory, or the lower limit that `ulimit -v` or a control group sets."""
+    limits = [psutil.virtual_memory().total]
+    with contextlib.suppress(OSError, AttributeError):  # Only Linux has these.
+        limits.append(psutil.Process().rlimit(psutil.RLIMIT_AS)[0])
+        own = Path("/proc/self/cgroup").read_text().rpartition("0::")[2].strip()
+        for group in (Path(own), *Path(own).parents):
+            with contextlib.suppress(OSError, ValueError):
+                limits.append(int(Path(f"/sys/fs/cgroup{group}/memory.max").read_text()))
+    return min(limit for limit in limits if limit > 0)

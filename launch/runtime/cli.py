@@ -8,7 +8,6 @@ import logging
 import sys
 from collections.abc import Callable
 
-import launch
 from launch.runtime import signals
 
 WRONG_INPUT = 2
@@ -30,9 +29,10 @@ def main(command: Callable[[list[str]], object], usage: Callable[[], str]) -> in
         print("Stopped, with all work saved. The same command resumes it.", file=sys.stderr)
         return STOPPED
     except ValueError as error:
-        from studies import InputError
+        import core
+        import studies
 
-        if not isinstance(error, launch.InputError | InputError):
+        if not isinstance(error, core.InputError | studies.InputError):
             raise
         print(f"Error: {error}", file=sys.stderr)
         return WRONG_INPUT
@@ -43,6 +43,8 @@ def split(arguments: list[str], key: str) -> tuple[list[str], str | None]:
     """The arguments other than `key=VALUE`, and that value."""
     values = [entry.partition("=")[2] for entry in arguments if entry.startswith(f"{key}=")]
     if "" in values:
-        raise launch.InputError(f"{key}= has no value. Give a folder.")
+        from core import InputError
+
+        raise InputError(f"{key}= has no value. Give a folder.")
     rest = [entry for entry in arguments if not entry.startswith(f"{key}=")]
     return rest, values[-1] if values else None

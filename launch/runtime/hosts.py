@@ -13,14 +13,11 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
-from jax._src import distributed
 
 from core.engine.checkpoint import DamagedCheckpoint
-from core.engine.device_layout import DeviceLayout
 from core.errors import InputError
-from launch.planning.plan import PackSpec
 from launch.runtime import signals
-from launch.store.claims import LeaseExpired
+from launch.runtime.errors import LeaseExpired
 
 _VARIABLES = ("JAX_COORDINATOR_ADDRESS", "JAX_NUM_PROCESSES", "JAX_PROCESS_ID")
 _ERRORS = (signals.Stopped, InputError, DamagedCheckpoint, MemoryError, LeaseExpired, RuntimeError)
@@ -67,26 +64,30 @@ def _named() -> dict[str, Any]:
     }
 
 
+def _coordination_client(count: int) -> Any:
+    """JAX has no public name for it, so a launch on one host must never come here."""
+    try:
+        from jax._src.distributed import global_state
+
+        client = global_state.client
+    except (ImportError, AttributeError) as error:
+        raise InputError(
+            f"Several hosts cannot work together under JAX {jax.__version__}. Install the version "
+            "in constraints.txt, or give each host its own shard=i/n."
+        ) from error
+    if client is None:
+        raise InputError(f"This machine is one of {count} hosts. Add distributed=true.")
+    return client
+
+
 class Hosts:
     """The processes of a launch; often just one. All call its methods in the same order."""
 
     def __init__(self) -> None:
         self.index, self.count = jax.process_index(), jax.process_count()
         self.leads = self.index == 0
-        self._client: Any = distributed.global_state.client
+        self._client = _coordination_client(self.count) if self.count > 1 else None
         self._round, self._told = 0, False
-        if self.count > 1 and self._client is None:
-            raise InputError(f"This machine is one of {self.count} hosts. Add distributed=true.")
-
-    def share(self, spec: PackSpec) -> PackSpec | None:
-        """This host's part of a pack; None if the others take all of it."""
-        if self.count == 1:
-            return spec
-        layout = DeviceLayout.plan(len(spec.configs), len(spec.seeds), range(self.count))
-        if self.index >= len(layout.devices):
-            return None
-        configs, seeds = layout.share(self.index)
-        return spec.part((spec.configs[i] for i in configs), (spec.seeds[i] for i in seeds))
 
     def gather(self, value: Any) -> list[Any]:
         """Every host's value, which must be JSON. Call it inside `together`."""
@@ -128,7 +129,8 @@ class Hosts:
 
     def _all(self, message: dict[str, Any]) -> list[dict[str, Any]]:
         self._round += 1
-        key, client = f"launch/{self._round}", self._client
+        key = f"launch/{self._round}"
+        client: Any = self._client
         if not self.leads:
             client.key_value_set(f"{key}/{self.index}", json.dumps(message))
             return json.loads(client.blocking_key_value_get(f"{key}/all", _PATIENCE_MS))

@@ -3,7 +3,7 @@
 import datetime
 import time
 from collections.abc import Callable
-from typing import Self
+from typing import Any, Self
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
@@ -28,7 +28,7 @@ def speed(trial_steps_per_second: float) -> str:
 
 
 class Display:
-    """Trials done, speed and time left: a bar on a terminal, a line now and then in a log."""
+    """Trials done, speed and time left: a bar on a terminal, and a line elsewhere."""
 
     def __init__(
         self, trials: int, clock: Callable[[], float] = time.monotonic, quiet: bool = False
@@ -38,7 +38,9 @@ class Display:
         self._began = self._printed = clock()
         self._console = console()
         self._console.quiet = quiet
-        self._live = not quiet and (self._console.is_terminal or self._console.is_jupyter)
+        self._in_notebook = not quiet and self._console.is_jupyter
+        self._live = not quiet and not self._in_notebook and self._console.is_terminal
+        self._cell: Any = None
         self._bar = Progress(
             BarColumn(bar_width=20),
             TextColumn("{task.description}", markup=False),
@@ -52,12 +54,16 @@ class Display:
     def __enter__(self) -> Self:
         if self._live:
             self._bar.start()
+        elif self._in_notebook:  # Rich's own bar would need ipywidgets there.
+            from IPython.display import display  # pyright: ignore[reportMissingImports]
+
+            self._cell = display({"text/plain": str(self)}, raw=True, display_id=True)
         return self
 
     def __exit__(self, *_: object) -> None:
         if self._live:
             self._bar.stop()
-        self._console.print(f"{self._summary()}, in {duration(self._clock() - self._began)}.")
+        self._show(f"{self._summary()}, in {duration(self._clock() - self._began)}.")
 
     def __str__(self) -> str:
         if not self._worked:
@@ -76,9 +82,16 @@ class Display:
         self._worked += work
         self._trial_steps += trial_steps
         self._bar.update(self._task, completed=self._worked, description=str(self))
-        if not self._live and self._clock() - self._printed >= _SECONDS_BETWEEN_LINES:
+        interval = 1 if self._cell else _SECONDS_BETWEEN_LINES
+        if not self._live and self._clock() - self._printed >= interval:
             self._printed = self._clock()
-            self._console.print(str(self))
+            self._show(str(self))
+
+    def _show(self, line: str) -> None:
+        if self._cell:
+            self._cell.update({"text/plain": line}, raw=True)
+        else:
+            self._console.print(line)
 
     def _summary(self) -> str:
         rate = speed(self._trial_steps / max(self._clock() - self._began, 1e-9))

@@ -2,6 +2,9 @@
 
 It covers the class's code, and whatever of the user's own that code names, however indirectly.
 Comments, docstrings, layout, search spaces and the rest of the file do not count.
+
+Stored sweeps hold these digests, so what goes into one must never change. `digest` is the place
+for what this one passes over.
 """
 
 import argparse
@@ -32,12 +35,14 @@ _NOT_BEHAVIOUR = ("_abc_impl", "default_widths", "fixed")
 
 
 def fingerprint(cls: type) -> str:
-    """Ten hexadecimal digits."""
-    text = "\n".join(_Reader(cls).read(cls))
+    """Returns ten hexadecimal digits."""
+    text = "\n".join(Reader(cls).read(cls))
     return hashlib.sha256(text.encode()).hexdigest()[:10]
 
 
-class _Reader:
+class Reader:
+    """Turns a value, and whatever of the user's it refers to, into lines of text."""
+
     def __init__(self, cls: type) -> None:
         self._name, self._package = cls.__name__, cls.__module__.partition(".")[0]
         self._seen: dict[int, tuple[int, Any]] = {}  # Holding each value keeps its id unique.
@@ -119,14 +124,14 @@ class _Reader:
 
     def _named(self, function: FunctionType) -> list[Any]:
         """The globals that a function reads, and what it takes from the user's own modules."""
-        steps = [step for code in _nested(function.__code__) for step in dis.get_instructions(code)]
+        steps = [step for code in nested(function.__code__) for step in dis.get_instructions(code)]
         scope = function.__globals__
         names = sorted({step.argval for step in steps if step.opname == "LOAD_GLOBAL"})
         found = [scope[name] for name in names if name in scope]
         for name in sorted({step.argval for step in steps if step.opname == "IMPORT_NAME"}):
             with contextlib.suppress(ImportError, ValueError):
                 found.append(importlib.import_module(name))
-        attributes = sorted({name for code in _nested(function.__code__) for name in code.co_names})
+        attributes = sorted({name for code in nested(function.__code__) for name in code.co_names})
         for value in found:
             if isinstance(value, ModuleType) and self._own(value.__name__):
                 members = (vars(value)[name] for name in attributes if name in vars(value))
@@ -159,7 +164,7 @@ def _source(code: CodeType) -> str:
 
 @functools.lru_cache(maxsize=16)
 def _compiled(text: str) -> set[str]:
-    return set(map(_bytecode, _nested(compile(text, "", "exec"))))
+    return set(map(_bytecode, nested(compile(text, "", "exec"))))
 
 
 def _bytecode(code: CodeType) -> str:
@@ -171,8 +176,9 @@ def _bytecode(code: CodeType) -> str:
     return repr((code.co_qualname, code.co_code, code.co_names, list(map(shown, code.co_consts))))
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
+def nested(code: CodeType) -> Iterator[CodeType]:
+    """Yields a function's code, and that of the functions and classes inside it."""
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _nested(constant)
+            yield from nested(constant)

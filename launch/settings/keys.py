@@ -1,7 +1,7 @@
 """The keys of a launch: from the command line, a YAML file or Python, checked alike."""
 
 import dataclasses
-import math
+import operator
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -14,9 +14,11 @@ from omegaconf.errors import OmegaConfBaseException
 
 from core.errors import InputError, unknown
 
+_LIMITS = {"at_least": operator.ge, "at_most": operator.le, "below": operator.lt}
+
 
 def _key(default: Any, meaning: str, **rules: Any) -> Any:
-    """A key. Its rules: `form` (text, names, mapping, shard), `choices`, `at_least` and `below`."""
+    """A key. Its rules: `form` (text, names, mapping, shard), `choices`, and limits."""
     return dataclasses.field(default=default, metadata={"meaning": meaning, **rules})
 
 
@@ -35,26 +37,38 @@ class Keys:
     streams: Any = _key(None, "the shifts, as in [permuted,noisy]", form="names")
     methods: Any = _key(None, "the methods, as in [online,cbp]", form="names")
     configs: int | None = _key(None, "configs per method and setting", at_least=1)
-    seeds: int | None = _key(None, "seeds per config: 0 to n-1", at_least=1)
-    tasks: int | None = _key(None, "tasks per trial", at_least=1)
+    seeds: int | None = _key(None, "seeds per config: 0 to n-1", at_least=1, at_most=100_000)
+    tasks: int | None = _key(None, "tasks per trial", at_least=1, at_most=1_000_000)
     steps: int | None = _key(None, "steps per task", at_least=1)
-    batch_size: int | None = _key(None, "examples per step", at_least=1)
+    batch_size: int | None = _key(None, "examples per step", at_least=1, at_most=2**18)
     validation: float | None = _key(None, "the share held out for validation", at_least=0, below=1)
     hp: Any = _key(None, "hp.lr=0.01 pins a value, hp.lr=[0.1,0.01] replaces them", form="mapping")
     evaluation: int | None = _key(None, "the most examples scored per split and task", at_least=0)
-    widths: list[int] | None = _key(None, "units or filters per layer or stage", at_least=1)
+    widths: list[int] | None = _key(
+        None, "units or filters per layer or stage", at_least=1, at_most=1_000_000
+    )
     stem: int | None = _key(None, "the ResNet's first kernel", choices=(7, 3))
     initializer: str | None = _key(None, "how weights start", choices=("lecun_normal", "uniform"))
     pool: int | None = _key(None, "average squares of this many pixels a side", at_least=1)
+    size: int | None = _key(
+        None, "resize your own images to this many pixels a side", at_least=1, at_most=4096
+    )
     scaling: str | None = _key(None, "of the inputs", choices=("standard", "symmetric", "none"))
     measures: Any = _key(None, "what to record beyond accuracy and loss", form="names")
-    results: str | None = _key(None, "a table to analyse, training nothing", form="text")
+    results: str | None = _key(
+        None, "a file, folder, glob or path template to analyse, training nothing", form="text"
+    )
     columns: Any = _key(None, "that table's column names, as in {algo:method}", form="mapping")
+    repeats: str | None = _key(
+        None,
+        "which of a run's repeated rows counts, in results=",
+        choices=("first", "last", "mean"),
+    )
     file: str | None = _key(None, "a YAML file of these keys, which others override", form="text")
     dry_run: bool = _key(False, "estimate the cost, and train nothing")
     eager: bool = _key(False, "debug: run one trial per pack uncompiled, and store nothing")
-    search: str = _key(
-        "random", "drawn configs, the whole space, or a race", choices=("random", "grid", "race")
+    search: str | None = _key(
+        None, "drawn configs, the whole space, or a race", choices=("random", "grid", "race")
     )
     paired: bool | None = _key(None, "all methods get the same draws of the values they share")
     metric: str | None = _key(
@@ -76,6 +90,11 @@ class Keys:
         """The keys that say how results are judged, as keywords of `studies.run`."""
         names = ("metric", "goal", "select_on", "baseline")
         return {name: value for name in names if (value := getattr(self, name)) is not None}
+
+    @property
+    def given(self) -> dict[str, Any]:
+        """The keys that differ from their defaults."""
+        return {name: it for name, it in vars(self).items() if it != FIELDS[name].default}
 
 
 FIELDS = {field.name: field for field in dataclasses.fields(Keys)}
@@ -155,7 +174,7 @@ def _checked(name: str, value: Any) -> Any:
             names = names if isinstance(names, list) else [names]
             if not names or any(isinstance(entry, list | dict) for entry in names):
                 raise InputError(f"{name}={value} is not valid. Give a name or a list of names.")
-            return tuple(dict.fromkeys(names))
+            return tuple(name for index, name in enumerate(names) if name not in names[:index])
         case "shard":
             index, _, count = str(value).partition("/")
             if not (index.isdecimal() and count.isdecimal() and int(index) < int(count) <= 10**5):
@@ -187,11 +206,11 @@ def _within(name: str, value: Any, rules: Mapping[str, Any]) -> Any:
     if "choices" in rules and value not in rules["choices"]:
         raise unknown(f"value of {name}", value, map(str, rules["choices"]))
     if "at_least" in rules:
-        low, high = rules["at_least"], rules.get("below", math.inf)
         numbers = value if isinstance(value, list) else [value]
-        if not numbers or not all(low <= number < high for number in numbers):
-            limit = f" and below {high}" if math.isfinite(high) else ""
-            raise InputError(f"{name}={value} is not valid. It must be at least {low}{limit}.")
+        limits = {rule: rules[rule] for rule in _LIMITS if rule in rules}
+        if not numbers or not all(_LIMITS[r](n, limits[r]) for r in limits for n in numbers):
+            wanted = " and ".join(f"{r.replace('_', ' ')} {limit:,}" for r, limit in limits.items())
+            raise InputError(f"{name}={value} is not valid. It must be {wanted}.")
     return tuple(value) if isinstance(value, list) else value
 
 

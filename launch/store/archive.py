@@ -4,20 +4,36 @@ The index is written last and deleted first, so an archive exists whole or not a
 and in a bucket alike.
 """
 
+import contextlib
 import dataclasses
 import functools
 import json
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from etils import epath
 
 from core.engine import checkpoint
 from core.engine.checkpoint import DamagedCheckpoint, Snapshot
+from core.errors import InputError
 from launch.planning.experiment import Trial
 from launch.store import files
+from studies.atomic import PARTIAL
 
 INDEX = "index.json"
+NAME = r"[0-9a-f]{20}(-\d+)?"
+"""An archive is named after its pack, and a checkpoint also after its step."""
+
+# The paths in an archive that a launch, Orbax or TensorStore writes. A folder's ends in a slash.
+_OURS = re.compile(
+    rf"""index\.json | \d+\.parquet | {PARTIAL.pattern}
+    | \d+ (\.orbax-checkpoint-tmp[-\w]*)? /
+      ( _METADATA | _CHECKPOINT_METADATA | _sharding | commit_success\.txt | .*\.__lock
+      | (ocdbt\.process_\d+/)? (manifest\.ocdbt | d/ | d/[0-9a-f]{{32}})?
+      | (state|history)\.[^/]+/ (\.zarray | [\d.]+)? )""",
+    re.VERBOSE,
+)
 
 
 class Part(NamedTuple):
@@ -81,6 +97,11 @@ def save(
 ) -> Part:
     """Writes the part at `path`, inside its archive's folder."""
     with files.writing(path.parent):
+        if path.exists():  # `remove` has left it, and Orbax would delete it.
+            raise InputError(
+                f"{path} is needed for a new checkpoint, but holds files that no launch wrote, or "
+                "that cannot be deleted. Move it away, and run the command again."
+            )
         try:
             digest = checkpoint.save(path, snapshot, [step, trials, about])
         except OSError:
@@ -99,7 +120,21 @@ def broken(path: epath.Path) -> bool:
     return False
 
 
+def contents(path: epath.Path, prefix: str = "") -> Iterator[str]:
+    """Yields what a launch wrote in an archive, each folder after its files, with a slash."""
+    for entry in files.listing(path / prefix, ".+"):
+        name = f"{prefix}{entry.name}{'/' * entry.is_dir()}"
+        if _OURS.fullmatch(name):
+            if name.endswith("/"):
+                yield from contents(path, name)
+            yield name
+
+
 def remove(path: epath.Path) -> None:
-    """Deletes an archive."""
+    """Deletes an archive. Files that a user has put in it stay, with the folders above them."""
     files.remove(path / INDEX)
-    files.remove(path)
+    with contextlib.suppress(OSError):
+        for name in contents(path):
+            files.remove(path / name)
+        if path.is_dir():
+            files.remove(path)

@@ -1,7 +1,6 @@
 """The checkpoints of a sweep folder: which trial is paused where."""
 
 import contextlib
-import io
 import logging
 from collections.abc import Callable, Collection, Iterable, Sequence
 
@@ -15,6 +14,7 @@ from launch.planning.plan import PackSpec
 from launch.runtime.hosts import Hosts
 from launch.store import archive, files, rows
 from launch.store.archive import Archive
+from studies import result_files
 
 KEPT = 2
 """Checkpoints kept per trial, so that there is one to fall back on."""
@@ -35,7 +35,7 @@ class Checkpoints:
     def refresh(self) -> None:
         """Takes in what other launches have written and deleted."""
         known, self._archives = self._archives, {}
-        for path in files.listing(self._folder):
+        for path in files.listing(self._folder, archive.NAME):
             with contextlib.suppress(DamagedCheckpoint):  # It may be in the making: see `tidy`.
                 self._archives[path.name] = known.get(path.name) or Archive.read(path)
         self._rank()
@@ -74,7 +74,7 @@ class Checkpoints:
                 # There is none before the first task ends, and a launch may delete it meanwhile.
                 with contextlib.suppress(OSError, pa.ArrowException):
                     content = (entry.path / f"{part.name}.parquet").read_bytes()
-                    table = pd.read_parquet(io.BytesIO(content))
+                    table = result_files.decode(content)[0].read().to_pandas()
                     tables.append(table[[self._newest[t] is entry for t in rows.trials(table)]])
         return tables
 
@@ -89,7 +89,7 @@ class Checkpoints:
             part = archive.save(path / str(hosts.index), step, own.trials, snapshot)
             if snapshot.history:
                 table = rows.table(own, snapshot.history)
-                files.write(path / f"{part.name}.parquet", table.to_parquet(index=False))
+                files.write(path / f"{part.name}.parquet", result_files.encode(table))
         return Archive.of(path, step, filter(None, hosts.gather(part)))
 
     def commit(self, saved: Archive, finished: Collection[Trial]) -> None:
@@ -126,11 +126,16 @@ class Checkpoints:
 
     def tidy(self, alone: Callable[[], bool]) -> None:
         """Deletes checkpoints without an index, unless some launch may still be writing one."""
-        strays = [path for path in files.listing(self._folder) if path.name not in self._archives]
+        strays = [
+            path
+            for path in files.listing(self._folder, archive.NAME)
+            if path.name not in self._archives
+        ]
         if strays and alone():
             for path in strays:
                 if archive.broken(path):
-                    _warn(path, "is incomplete or damaged: its index cannot be read")
+                    if any(not name.endswith("/") for name in archive.contents(path)):
+                        _warn(path, "is incomplete or damaged: its index cannot be read")
                     archive.remove(path)
 
     def _rank(self) -> None:

@@ -21,16 +21,14 @@ import psutil
 from etils import epath
 
 from core.errors import InputError
+from launch.runtime.errors import LeaseExpired
 from launch.store import files
 
 RENEWAL = 10.0
 EXPIRY = 120.0
+NAME = r"[0-9a-f]{32}\.json"
 
 Name = tuple[str | int, ...]
-
-
-class LeaseExpired(Exception):
-    """A claim was not renewed in time, so another launch may have taken it over."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -121,7 +119,9 @@ def take(folder: epath.Path, names: Iterable[Name]) -> Lease | None:
         other_claims = []
         for path, claim in _all(folder):
             if not (claim and claim.alive):
-                files.remove(path)
+                with contextlib.suppress(OSError):  # A power cut can leave a claim empty.
+                    if claim or not path.read_bytes().strip(b"\0"):
+                        files.remove(path)
             elif path != lease.path and not wanted.isdisjoint(claim.names):
                 other_claims.append(claim)
         granted = not other_claims
@@ -149,7 +149,7 @@ def exclusive(folder: epath.Path, name: str) -> Iterator[None]:
 
 
 def _all(folder: epath.Path) -> Iterator[tuple[epath.Path, Claim | None]]:
-    for path in files.listing(folder / "running"):
+    for path in files.listing(folder / "running", NAME):
         # A read can fail once because it meets a renewal.
         yield path, _read(path) or _read(path)
 

@@ -2,23 +2,19 @@
 
 import contextlib
 import os
-import pathlib
+import re
 import time
-import uuid
 from collections.abc import Iterator
 
 from etils import epath
 
 from core.errors import InputError
+from studies import atomic
+from studies.atomic import remote
 
 _ABANDONED_SECONDS = 3600
 _CLIENTS = ("gcsfs", "google", "aiohttp")
 """A bucket's clients have error types of their own, and are not always installed."""
-
-
-def remote(path: epath.Path) -> bool:
-    """Whether a path lies in a bucket."""
-    return "://" in os.fspath(path)
 
 
 @contextlib.contextmanager
@@ -41,52 +37,35 @@ def writing(path: epath.Path) -> Iterator[None]:
 def write(path: epath.Path, content: bytes, durable: bool = True) -> None:
     """Writes a file that appears whole or not at all; if `durable`, even across a power cut."""
     with writing(path):
-        if remote(path):  # An object appears when its upload ends.
-            path.write_bytes(content)
-            return
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-        try:
-            with open(partial, "wb") as stream:
-                stream.write(content)
-                if durable:
-                    stream.flush()
-                    os.fsync(stream.fileno())
-            os.replace(partial, path)
-        finally:
-            partial.unlink(missing_ok=True)
+        atomic.write(path, content, durable)
 
 
-def listing(folder: epath.Path) -> list[epath.Path]:
-    """A folder's entries by name, without hidden ones. A folder that is missing has none."""
+def listing(folder: epath.Path, names: str | re.Pattern[str]) -> list[epath.Path]:
+    """Returns a folder's entries whose whole name matches, sorted. A missing folder has none.
+
+    Users keep files of their own in a sweep folder, so no caller acts on all entries.
+    """
     try:
-        return sorted(path for path in folder.iterdir() if path.name[0] != "." and path != folder)
+        paths = [path for path in folder.iterdir() if re.fullmatch(names, path.name)]
     except (FileNotFoundError, NotADirectoryError):
         return []
-
-
-def copy(source: epath.Path, target: epath.Path) -> None:
-    """Copies a file or a folder, between disks and buckets alike."""
-    if source.is_dir():
-        for entry in listing(source):
-            copy(entry, target / entry.name)
-    else:
-        write(target, source.read_bytes())
+    return sorted((path for path in paths if path != folder), key=str)
 
 
 def remove(path: epath.Path) -> None:
-    """Deletes a file or a folder, as far as it can: what stays behind only takes room."""
+    """Deletes a file or an empty folder, if it can. What stays behind only takes room."""
     with contextlib.suppress(OSError):
-        if path.is_dir():
-            path.rmtree()
-        else:
+        if not path.is_dir():
             path.unlink()
+        elif not remote(path):
+            os.rmdir(path)
+        elif not listing(path, "(?s).+"):
+            path.rmtree()  # The placeholder object that stands for a folder.
 
 
-def sweep_up(folder: epath.Path) -> None:
+def remove_partial(folder: epath.Path) -> None:
     """Deletes the files that killed launches were in the middle of writing."""
-    if not remote(folder):
-        for partial in pathlib.Path(folder).glob(".*.partial"):
-            with contextlib.suppress(OSError):
-                if time.time() - partial.stat().st_mtime > _ABANDONED_SECONDS:
-                    partial.unlink()
+    for partial in [] if remote(folder) else listing(folder, atomic.PARTIAL):
+        with contextlib.suppress(OSError):
+            if time.time() - os.stat(partial).st_mtime > _ABANDONED_SECONDS:
+                partial.unlink()

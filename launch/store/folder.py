@@ -1,18 +1,16 @@
-"""Writing the sweep folder: its manifest and its results. `studies.folder` reads them."""
+"""Where a sweep folder is, whether a launch may write there, and its manifest."""
 
 import collections
-import hashlib
+import contextlib
 import importlib.metadata
 import importlib.util
-import io
 import json
 import os
-from collections.abc import Collection, Iterable, Sequence
+import time
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import fsspec.config
-import pandas as pd
-import pyarrow as pa
 from etils import epath
 
 from core.errors import InputError
@@ -21,15 +19,19 @@ from launch.planning.experiment import Trial
 from launch.planning.plan import PackSpec
 from launch.runtime.backend import Hardware
 from launch.settings import spaces
-from launch.store import claims, files, rows
-from studies.folder import FORMAT, finished_trials, read_manifest
+from launch.store import archive, claims, files, results
+from studies import Reports
+from studies.folder import FORMAT, read_manifest
+from studies.report import ownership
 
 _LIBRARIES = ("jax", "jaxlib", "equinox", "optax", "grain", "orbax-checkpoint", "numpy")
 _SECTIONS = ("settings", "methods", "planned", "costs")
+_SECONDS_TO_APPEAR = 70
+"""How long a network file system may go on denying that another host has written a file."""
 
 
 def locate(out: str) -> epath.Path:
-    """The folder that `out` names. Orbax takes absolute paths only."""
+    """Returns the folder that `out` names. Orbax takes absolute paths only."""
     scheme, separator, rest = out.partition("://")
     if not separator:
         return epath.Path(os.path.abspath(os.path.expanduser(out)))
@@ -43,16 +45,24 @@ def locate(out: str) -> epath.Path:
 
 
 def describe(
-    specs: Sequence[PackSpec], hardware: Hardware | None, stored: Iterable[Trial] = ()
+    specs: Sequence[PackSpec],
+    hardware: Hardware | None,
+    stored: Iterable[Trial] = (),
+    known_costs: Mapping[str, Mapping[str, int]] | None = None,
 ) -> dict[str, Any]:
-    """The manifest of these packs, and of `stored` trials of the same settings and methods."""
+    """Returns the manifest of these packs, and of `stored` trials of their settings and methods.
+
+    A cost that is not among the `known_costs` is found by tracing the model, which is slow.
+    """
     trials = {trial for spec in specs for trial in spec.trials}.union(stored)
     counts = collections.Counter((trial.setting, trial.method) for trial in trials)
     planned, costs = collections.defaultdict(dict), collections.defaultdict(dict)
     for spec in specs:
         setting, method = spec.experiment.name, spec.method.name
         planned[setting][method] = counts[setting, method]
-        costs[setting][method] = shards.cost(spec)
+        costs[setting][method] = (known_costs or {}).get(setting, {}).get(method) or shards.cost(
+            spec
+        )
     experiments = dict.fromkeys(spec.experiment for spec in specs)
     return {
         "format": FORMAT,
@@ -65,6 +75,11 @@ def describe(
             entry.name: {it.method.name: spaces.describe(it.space) for it in entry.searches}
             for entry in experiments
         },
+        "metrics": {
+            entry.name: metric
+            for entry in experiments
+            if (metric := getattr(entry.stream.shift, "metric", None))
+        },
         "versions": {name: importlib.metadata.version(name) for name in _LIBRARIES},
         "device": str(hardware or ""),
         "precision": specs[0].experiment.identity["precision"],
@@ -72,7 +87,7 @@ def describe(
 
 
 def manifest_of(folder: epath.Path) -> dict[str, Any]:
-    """The manifest of a folder that a launch has written."""
+    """Returns the manifest of a folder that a launch has written."""
     manifest = read_manifest(folder)
     for section in _SECTIONS:
         if not isinstance(manifest.get(section), dict):
@@ -83,39 +98,70 @@ def manifest_of(folder: epath.Path) -> dict[str, Any]:
     return manifest
 
 
-def paired(folder: epath.Path) -> bool:
-    """Whether a folder's searches are paired. They are in a new one, and not in a released one."""
-    with files.writing(folder):
-        stored = (folder / "manifest.json").exists()
-    return manifest_of(folder).get("paired", False) if stored else True
-
-
-def merged_manifest(folder: epath.Path, manifest: dict[str, Any]) -> dict[str, Any]:
-    """What `write_manifest` would write. It refuses if a stored trial would change its meaning."""
+def stored_manifest(folder: epath.Path) -> dict[str, Any]:
+    """Returns the folder's manifest, or an empty one if a new sweep may begin there."""
     with files.writing(folder):
         if (folder / "manifest.json").exists():
-            return combine(manifest_of(folder), manifest, folder)
-        if result_files(folder) or any(
-            (path / "index.json").exists() for path in files.listing(folder / "checkpoints")
-        ):
+            return manifest_of(folder)
+        archives = files.listing(folder / "checkpoints", archive.NAME)
+        if results.paths(folder) or any((path / archive.INDEX).exists() for path in archives):
             raise InputError(
                 f"{folder} has trials but no manifest.json to say what they mean. "
                 "Put the manifest back, or choose another folder with out=."
             )
-    return manifest
+        ours = {"results": "", "checkpoints": archive.NAME, "running": claims.NAME}
+        for part, names in ours.items():
+            if (folder / part).is_file() or files.listing(folder / part, f"(?!({names})$)[^.].*"):
+                raise InputError(
+                    f"{folder} is not a sweep folder, and a sweep would write into its {part}/, "
+                    "which holds files of yours. Choose another folder with out=."
+                )
+        check_report(folder, ())
+    return {}
+
+
+def check_report(folder: epath.Path, names: Iterable[str]) -> None:
+    """Refuses a folder where the report of these studies would replace a user's file."""
+    with files.writing(folder):
+        ownership.check(folder / "report", names)
+
+
+def write_report(folder: epath.Path, reports: Reports) -> epath.Path:
+    """Writes the report into a folder, and returns the path of its page."""
+    with files.writing(folder):
+        sweep = (folder / "manifest.json").exists()
+    with claims.exclusive(folder, "report") if sweep else contextlib.nullcontext():
+        return reports.write(folder / "report")
+
+
+def merged_manifest(folder: epath.Path, manifest: dict[str, Any]) -> dict[str, Any]:
+    """Returns what `write_manifest` would write, or refuses to change what a stored trial means."""
+    stored = stored_manifest(folder)
+    return combine(stored, manifest, folder) if stored else manifest
+
+
+def await_manifest(folder: epath.Path) -> None:
+    """Waits until the manifest that another host has written can be seen from this one."""
+    for _ in range(_SECONDS_TO_APPEAR):
+        if (folder / "manifest.json").exists():
+            return
+        time.sleep(1)
+    raise InputError(
+        f"The hosts do not share the folder {folder}. Give out=gs://BUCKET/FOLDER, or a folder on "
+        "a file system that all of them mount."
+    )
 
 
 def write_manifest(folder: epath.Path, manifest: dict[str, Any]) -> None:
     """Makes the folder, or adds to its manifest."""
-    path = folder / "manifest.json"
-    if path.exists() and merged_manifest(folder, manifest) == manifest_of(folder):
-        return
-    with claims.exclusive(folder, "manifest"):
-        files.write(path, json.dumps(merged_manifest(folder, manifest), indent=2).encode())
+    if merged_manifest(folder, manifest) != stored_manifest(folder):
+        with claims.exclusive(folder, "manifest"):
+            content = json.dumps(merged_manifest(folder, manifest), indent=2)
+            files.write(folder / "manifest.json", content.encode())
 
 
 def combine(stored: dict[str, Any], new: dict[str, Any], folder: object) -> dict[str, Any]:
-    """The manifest of both sets of trials."""
+    """Returns the manifest of both sets of trials."""
     if (kept := stored.get("paired", False)) != new.get("paired", False):
         raise InputError(
             f"{folder} holds searches with paired={str(kept).lower()}, whose configs are drawn in "
@@ -131,6 +177,11 @@ def combine(stored: dict[str, Any], new: dict[str, Any], folder: object) -> dict
         for name, version in new["methods"].items()
         if stored["methods"].get(name, version) != version
     ]
+    changes = changes or [
+        f"another version of the {name}"
+        for name, digest in new.get("code", {}).items()
+        if stored.get("code", {}).get(name, digest) != digest
+    ]
     if changes:
         edited = " After an edit to your own class, giving it another name keeps the other trials."
         raise InputError(
@@ -139,7 +190,10 @@ def combine(stored: dict[str, Any], new: dict[str, Any], folder: object) -> dict
             + edited
             * any("version" in change for change in changes)
         )
-    merged = stored | new | {key: stored[key] | new[key] for key in ("settings", "methods")}
+    merged = stored | new
+    for key in ("settings", "methods", "metrics", "code"):
+        if key in merged:
+            merged[key] = stored.get(key, {}) | new.get(key, {})
     for key in ("planned", "costs", "spaces"):
         old, added = stored.get(key, {}), new.get(key, {})
         merged[key] = {name: old.get(name, {}) | added.get(name, {}) for name in old | added}
@@ -150,43 +204,3 @@ def combine(stored: dict[str, Any], new: dict[str, Any], folder: object) -> dict
 def _change(setting: str, key: str, stored: object, new: object) -> str:
     cause = " (the data has changed)" if key == "dataset_hash" else ""
     return f"{setting} with {key}={stored}, not {key}={new}{cause}"
-
-
-class Results:
-    """An index of `results/`: the trials that are stored."""
-
-    def __init__(self, folder: epath.Path) -> None:
-        self._folder = folder
-        self._read: set[str] = set()
-        self.trials: set[Trial] = set()
-
-    def refresh(self) -> None:
-        """Takes in the files that have appeared since the last time."""
-        new = [path for path in result_files(self._folder) if path.name not in self._read]
-        try:
-            self.trials.update(trial for path in new for trial in _trials(path))
-        except (OSError, KeyError, pa.ArrowException):
-            # The full reader names the file that is damaged, and the way out.
-            self.trials.update(Trial(*trial) for trial in finished_trials(self._folder))
-        self._read.update(path.name for path in new)
-
-    def store(self, table: pd.DataFrame, stored: Collection[Trial]) -> int:
-        """Writes the trials that are not `stored` to a file of their own, and counts them."""
-        owners = rows.trials(table)
-        if new := [trial for trial in dict.fromkeys(owners) if trial not in stored]:
-            name = f"{hashlib.sha256(json.dumps(new).encode()).hexdigest()[:20]}.parquet"
-            content = table[[trial not in stored for trial in owners]].to_parquet(index=False)
-            files.write(self._folder / "results" / name, content)
-            self._read.add(name)
-            self.trials.update(new)
-        return len(new)
-
-
-def result_files(folder: epath.Path) -> list[epath.Path]:
-    """The files in `results/`."""
-    return [path for path in files.listing(folder / "results") if path.suffix == ".parquet"]
-
-
-def _trials(path: epath.Path) -> list[Trial]:
-    table = pd.read_parquet(io.BytesIO(path.read_bytes()), columns=list(Trial._fields))
-    return rows.trials(table.drop_duplicates())

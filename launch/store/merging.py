@@ -1,19 +1,18 @@
 """Copying the trials of some sweep folders into another."""
 
-import io
 import logging
 from collections.abc import Collection, Sequence
 from typing import Any
 
-import pandas as pd
 from etils import epath
 
 from core.engine.checkpoint import DamagedCheckpoint
 from launch.planning.experiment import Trial
-from launch.store import archive, claims, files, folder
+from launch.store import archive, claims, files, folder, results
 from launch.store.archive import Archive
 from launch.store.models import Models
-from studies.folder import read_results
+from launch.store.results import Results
+from studies import result_files
 
 _log = logging.getLogger("launch")
 
@@ -26,19 +25,19 @@ def merge(sources: Sequence[epath.Path], out: epath.Path) -> int:
     if (out / "manifest.json").exists():
         manifest = _joined(folder.manifest_of(out), manifest, out)
     for source in sources:
-        read_results(source)  # A damaged file is named before anything is written.
+        Results(source).refresh()  # A damaged file is named before anything is written.
     folder.write_manifest(out, manifest)
     with claims.exclusive(out, "merge"):
-        results, models, added = folder.Results(out), Models(out), 0
-        results.refresh()
+        stored, models, added = Results(out), Models(out), 0
+        stored.refresh()
         for source in sources:
             models.refresh()
             _copy(source / "models", out / "models", models.archives)
-            for path in folder.result_files(source):
-                table = pd.read_parquet(io.BytesIO(path.read_bytes()))
-                added += results.store(table, frozenset(results.trials))
+            for path in results.paths(source):
+                table = result_files.read(path)[0].to_pandas()
+                added += stored.store(table, stored.trials)
         for source in sources:
-            _copy(source / "checkpoints", out / "checkpoints", results.trials)
+            _copy(source / "checkpoints", out / "checkpoints", stored.trials)
     return added
 
 
@@ -52,15 +51,15 @@ def _joined(one: dict[str, Any], other: dict[str, Any], where: epath.Path) -> di
 
 
 def _copy(source: epath.Path, target: epath.Path, needless: Collection[Trial]) -> None:
-    for path in files.listing(source):
+    for path in files.listing(source, archive.NAME):
         copy = target / path.name
         try:
             found = Archive.read(path)
             if all(trial in needless for trial in found.trials) or not archive.broken(copy):
                 continue
-            for entry in files.listing(path):
-                if entry.name != archive.INDEX:
-                    files.copy(entry, copy / entry.name)
+            for name in archive.contents(path):
+                if name != archive.INDEX and not name.endswith("/"):
+                    files.write(copy / name, (path / name).read_bytes())
             Archive(copy, found.step, found.parts).commit()
         except (DamagedCheckpoint, OSError) as error:
             _log.warning("Left out %s: %s.", path, error)

@@ -33,7 +33,7 @@ class Models:
 
     def refresh(self) -> None:
         """Takes in what has been written since the last time."""
-        for path in files.listing(self._folder):
+        for path in files.listing(self._folder, archive.NAME):
             if path.name not in self._read:
                 with contextlib.suppress(DamagedCheckpoint):  # Its trials count as not kept.
                     found = Archive.read(path)
@@ -43,6 +43,7 @@ class Models:
     def store(self, spec: PackSpec, models: Model) -> None:
         """Keeps a finished pack's models, with what it takes to rebuild them without the data."""
         path, design = self._folder / spec.name, spec.experiment.design
+        archive.remove(path)  # An unfinished one, or the same models.
         part = archive.save(
             path / "0",
             spec.steps,

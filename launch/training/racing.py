@@ -5,12 +5,9 @@ it again finds the same survivors and goes on where it stopped.
 """
 
 import dataclasses
-import hashlib
-import json
 from collections.abc import Sequence
 
 import pandas as pd
-from etils import epath
 
 from core.errors import InputError
 from launch.planning import plan
@@ -19,11 +16,10 @@ from launch.runtime import hosts
 from launch.runtime.backend import Hardware
 from launch.runtime.progress import console
 from launch.settings.keys import Keys
-from launch.store import files
-from launch.store.checkpoints import Checkpoints
+from launch.store import results
+from launch.store.store import Store
 from launch.training import training
 from studies import race, schema
-from studies.folder import read_results
 from studies.resampling.selection import Draws, larger_half
 from studies.table.raced import HELD_OUT, SELECTION
 
@@ -79,14 +75,11 @@ class MethodRace:
         )
         return [labels[index] for index in race.ranking(accuracy, loss, self._rule, Draws(1, 0))]
 
-    def store(self, out: epath.Path) -> pd.DataFrame:
-        """Writes and returns every row that the race has seen."""
+    def rows(self) -> pd.DataFrame:
+        """Returns every row that the race has seen."""
         table = pd.concat(self._rows).drop_duplicates([*schema.TRIAL, "task"], ignore_index=True)
         table = table.dropna(axis="columns", how="all")
-        table = table.reindex(columns=schema.ordered(table.columns))
-        name = hashlib.sha256(json.dumps(self.key).encode()).hexdigest()[:20]
-        files.write(out / "races" / f"{name}.parquet", table.to_parquet(index=False))
-        return table
+        return table.reindex(columns=schema.ordered(table.columns))
 
 
 def check(structures: Sequence[PackSpec], keys: Keys) -> None:
@@ -119,7 +112,7 @@ def share(structures: Sequence[PackSpec]) -> float:
 
 
 def run(
-    structures: Sequence[PackSpec], out: epath.Path, hardware: Hardware, keys: Keys
+    structures: Sequence[PackSpec], store: Store, hardware: Hardware, keys: Keys
 ) -> pd.DataFrame:
     """Races every method in every setting. The first host gets the rows, and the others none."""
     pod, races = hosts.current(), method_races(structures)
@@ -129,20 +122,23 @@ def run(
             console().print(f"Round {number + 1} of {count}")
         wholes = [spec for method_race in races for spec in method_race.specs(number)]
         training.train(
-            [spec for it in wholes for spec in plan.fit(it, hardware)], out, hardware, keys
+            [spec for it in wholes for spec in plan.fit(it, hardware)], store, hardware, keys
         )
-        rankings = pod.lead(lambda number=number: _judge(races, number, out))
+        rankings = pod.lead(lambda number=number: _judge(races, number, store))
         for method_race, ranking in zip(races, rankings, strict=True):
             method_race.alive = ranking
     if not pod.leads:
         return pd.DataFrame(columns=pd.Index(schema.COLUMNS))
-    table = pd.concat([method_race.store(out) for method_race in races], ignore_index=True)
+    tables = {method_race.key: method_race.rows() for method_race in races}
+    for key, table in tables.items():
+        results.store_race(store.folder, *key, table)
+    table = pd.concat(tables.values(), ignore_index=True)
     return table[schema.ordered(table.columns)]
 
 
-def _judge(races: Sequence[MethodRace], number: int, out: epath.Path) -> list[list[str]]:
-    # In the order in which a trial passes through them, in case another launch is at work.
-    paused, finished = Checkpoints(out).rows(), read_results(out)
+def _judge(races: Sequence[MethodRace], number: int, store: Store) -> list[list[str]]:
+    store.checkpoints.refresh()
+    finished, paused = store.rows()
     stored = pd.concat([table for table in (finished, *paused) if len(table)])
     keys = [*schema.TRIAL, "task"]
     stored = stored.drop_duplicates(keys).set_index(keys)

@@ -5,17 +5,13 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from etils import epath
-
 from core.errors import InputError
 from launch.planning import plan
 from launch.planning.experiment import Trial
 from launch.planning.plan import PackSpec
-from launch.store import claims, files
-from launch.store.checkpoints import Checkpoints
-from launch.store.claims import Claim, Lease
-from launch.store.folder import Results
-from launch.store.models import Models
+from launch.store import claims
+from launch.store.claims import Claim
+from launch.store.store import Store
 
 
 class Assignment(NamedTuple):
@@ -46,18 +42,13 @@ class Schedule:
     """Hands out packs, each under a claim. Of several hosts, only the first uses it.
 
     Attributes:
-        finished: The trials that lack nothing.
-        settled: Those, and the trials that have come as far as their pack asks.
+        settled: The finished trials, and those that have come as far as their pack asks.
         other_claims: The claims that kept the last call of `next` from the trials that are left.
     """
 
-    def __init__(self, specs: Sequence[PackSpec], folder: epath.Path, keep_models: bool) -> None:
-        self._folder, self._keep_models = folder, keep_models
+    def __init__(self, specs: Sequence[PackSpec], store: Store) -> None:
+        self._store = store
         self._queue = list(enumerate(specs))
-        self._lease: Lease | None = None
-        self.results, self.models = Results(folder), Models(folder)
-        self.checkpoints = Checkpoints(folder)
-        self.finished: set[Trial] = set()
         self.other_claims: list[Claim] = []
         self._pauses = {
             t: spec.stop for spec in specs if spec.stop < spec.steps for t in spec.trials
@@ -65,18 +56,8 @@ class Schedule:
 
     @property
     def settled(self) -> set[Trial]:
-        paused = [t for t, stop in self._pauses.items() if self.checkpoints.step(t) >= stop]
-        return self.finished.union(paused) if paused else self.finished
-
-    def refresh(self) -> None:
-        """Takes in what other launches have done."""
-        self.checkpoints.refresh()
-        self.results.refresh()
-        if self._keep_models:
-            self.models.refresh()
-            self.finished |= self.results.trials & self.models.archives.keys()
-        else:
-            self.finished |= self.results.trials
+        paused = [t for t, stop in self._pauses.items() if self._store.checkpoints.step(t) >= stop]
+        return self._store.finished.union(paused) if paused else self._store.finished
 
     def next(self) -> Assignment | None:
         """Claims the first pack that is free. None if all are finished or in other hands."""
@@ -85,32 +66,25 @@ class Schedule:
             self._queue = [
                 entry for entry in self._queue if not settled.issuperset(entry[1].trials)
             ]
-            others = claims.read(self._folder)
+            others = self._store.claims()
             if not (free := self._free({name for claim in others for name in claim.names})):
                 left = {trial for _, spec in self._queue for trial in spec.trials} - settled
                 self.other_claims = [claim for claim in others if not left.isdisjoint(claim.names)]
                 return None
             number, step, spec = free
-            self._lease = claims.take(self._folder, spec.trials)
-            self.refresh()  # Only under the claim is it certain where the trials stand.
-            if self._lease and all(self._step(trial) == step for trial in spec.trials):
+            granted = self._store.claim(spec.trials)
+            self._store.refresh()  # Only under the claim is it certain where the trials stand.
+            if granted and all(self._step(trial) == step for trial in spec.trials):
                 labels = [config.label for config in spec.configs]
-                stored = [trial for trial in spec.trials if trial in self.results.trials]
-                sources = self.checkpoints.sources(spec.trials)
+                stored = [trial for trial in spec.trials if trial in self._store.results.trials]
+                sources = self._store.checkpoints.sources(spec.trials)
                 return Assignment(number, labels, list(spec.seeds), step, sources, stored)
-            self.release()
-
-    def note(self, step: int, speed: float) -> None:
-        """Passes the pack's progress on to its claim, if this host holds that."""
-        if self._lease:
-            self._lease.note(step, speed)
+            self._store.release()
 
     def complete(self, spec: PackSpec) -> None:
         """Counts a pack as finished, and deletes its checkpoints, unless it only had to pause."""
-        if spec.stop < spec.steps:
-            return
-        self.finished.update(spec.trials)
-        self.checkpoints.prune(self.finished)
+        if spec.stop == spec.steps:
+            self._store.finish(spec.trials)
 
     def halve(self, number: int, spec: PackSpec) -> None:
         """Puts packs of half the size in the place of one that ran out of memory."""
@@ -123,27 +97,18 @@ class Schedule:
         halves = plan.divide(spec, (len(spec.trials) + 1) // 2)
         self._queue[:0] = [(number, half) for half in halves]
 
-    def release(self) -> None:
-        """Gives up the claim on the current pack."""
-        if self._lease:
-            self._lease.release()
-        self._lease = None
-
-    def tidy(self) -> None:
-        """Clears away what killed launches left behind."""
-        self.checkpoints.prune(self.finished)
-        self.checkpoints.tidy(alone=lambda: not claims.read(self._folder))
-        for path in (self._folder, self._folder / "results", self._folder / "running"):
-            files.sweep_up(path)
-
     def pause(self) -> None:
         """Gives other launches a moment to get on."""
         time.sleep(1)
-        self.refresh()
+        self._store.refresh()
 
     def _step(self, trial: Trial) -> int | None:
-        step = self.checkpoints.step(trial)
-        return None if trial in self.finished or step >= self._pauses.get(trial, math.inf) else step
+        step = self._store.checkpoints.step(trial)
+        return (
+            None
+            if trial in self._store.finished or step >= self._pauses.get(trial, math.inf)
+            else step
+        )
 
     def _free(self, busy: set[claims.Name]) -> tuple[int, int, PackSpec] | None:
         for number, spec in self._queue:

@@ -3,20 +3,21 @@
 import dataclasses
 from collections.abc import Callable, Iterator
 
-import jax
-
 from core.engine.checkpoint import Arrays, Snapshot
 from core.engine.pack import Pack
 from core.errors import InputError
+from launch.planning import shards
 from launch.planning.experiment import Trial
 from launch.planning.plan import PackSpec
 from launch.runtime import signals
 from launch.runtime.backend import Hardware
+from launch.runtime.errors import out_of_memory
 from launch.runtime.hosts import Hosts
 from launch.runtime.progress import Display
 from launch.settings.keys import Keys
 from launch.store import rows
-from launch.training.schedule import Assignment, Schedule
+from launch.store.store import Store
+from launch.training.schedule import Assignment
 from streams.loader import Block, blocks
 
 
@@ -46,7 +47,7 @@ class Trainer:
     hosts: Hosts
     hardware: Hardware
     keys: Keys
-    schedule: Schedule
+    store: Store
     display: Display
     clock: Callable[[], float]
 
@@ -64,17 +65,17 @@ class Trainer:
                 self._save(spec, share, spec.stop)
             elif share:
                 self._store(share, order)
-        except (jax.errors.JaxRuntimeError, ValueError) as error:
-            if isinstance(error, InputError) or "RESOURCE_EXHAUSTED" not in str(error):
+        except Exception as error:
+            if not out_of_memory(error):
                 raise
             raise MemoryError from error
 
     def _seat(self, spec: PackSpec, order: Assignment) -> _Share | None:
-        if (own := self.hosts.share(spec)) is None:
+        if (own := shards.host_part(spec, self.hosts.index, self.hosts.count)) is None:
             return None
         state, history = None, {}
         if order.step:
-            snapshot = self.schedule.checkpoints.load(own.trials, order.sources)
+            snapshot = self.store.checkpoints.load(own.trials, order.sources)
             try:
                 state, history = snapshot.restore(own.outline), snapshot.history
             except ValueError as error:
@@ -98,7 +99,7 @@ class Trainer:
             first = first or (now, block.stop)  # The first block's time goes to compiling.
             self.display.advance(work * steps, trials * steps)
             speed = trials * (block.stop - first[1]) / max(now - first[0], 1e-9)
-            self.schedule.note(block.stop, speed)
+            self.store.note(block.stop, speed)
             due = now - saved >= self.keys.checkpoint_every
             votes = self.hosts.gather([signals.requested(), due, not share or share.diverged])
             stopping, due, diverged = zip(*votes, strict=True)
@@ -116,14 +117,14 @@ class Trainer:
         return iter(blocks(spec.experiment.stream, seeds, spec.block_length(self.hardware), start))
 
     def _save(self, spec: PackSpec, share: _Share | None, step: int) -> None:
-        checkpoints = self.schedule.checkpoints
+        checkpoints = self.store.checkpoints
         own = (share.spec, Snapshot.of(share.pack.state(), share.history)) if share else None
         saved = checkpoints.save(spec, step, self.hosts, own)
-        self.hosts.lead(lambda: checkpoints.commit(saved, self.schedule.finished))
+        self.hosts.lead(lambda: checkpoints.commit(saved, self.store.finished))
 
     def _store(self, share: _Share, order: Assignment) -> None:
         if self.keys.keep_models:
-            self.schedule.models.store(share.spec, share.pack.models())
+            self.store.models.store(share.spec, share.pack.models())
         history = rows.padded(share.history, share.spec.experiment.stream.tasks)
         stored = {Trial(*trial) for trial in order.stored}
-        self.schedule.results.store(rows.table(share.spec, history), stored)
+        self.store.results.store(rows.table(share.spec, history), stored)

@@ -1,5 +1,7 @@
 """The fault run: a sweep stopped at random moments ends bit-identical to an unbroken one.
 
+Files of the user's own lie in its folder, and stay as they are.
+
 The tests run a short form. The long one: python -m tests.launch.faults --seed 0
 """
 
@@ -12,7 +14,7 @@ from pathlib import Path
 
 from launch.runtime import cli
 from studies.folder import read_results
-from tests.launch import processes, tiny
+from tests.launch import foreign, processes, tiny
 
 _GRACEFUL = (signal.SIGTERM, signal.SIGINT, signal.SIGUSR2)
 
@@ -24,7 +26,10 @@ def run(folder, tasks, seed, methods):
     unbroken, broken = folder / "unbroken", folder / "broken"
     assert processes.run(tiny.arguments(unbroken, **keys), log) == 0, log.read_text()
     arguments = tiny.arguments(broken, checkpoint_every=0, **keys)
+    expected, planted = read_results(unbroken), {}
     while True:
+        if not planted and (broken / "manifest.json").exists():
+            planted = foreign.plant(broken, expected)
         number = generator.choice(_GRACEFUL) if generator.random() < 0.25 else signal.SIGKILL
         delay = generator.choice([0, generator.uniform(0, 0.05)]) if number == signal.SIGKILL else 0
         fault = processes.Fault(number, broken, generator.randint(1, 60), delay)
@@ -33,13 +38,14 @@ def run(folder, tasks, seed, methods):
             break
         assert status == (cli.STOPPED if number in _GRACEFUL else -number), log.read_text()
         counts[number.name] += 1
-        halfway = [p for p in broken.glob("checkpoints/*") if not (p / "index.json").exists()]
+        halfway = [p for p in broken.glob("checkpoints/*-*") if not (p / "index.json").exists()]
         counts["with a checkpoint half written or half deleted"] += bool(halfway)
     counts["stops"] = sum(counts[number.name] for number in (*_GRACEFUL, signal.SIGKILL))
-    expected = read_results(unbroken)
     tiny.identical(read_results(broken), expected)
     assert tiny.stored_rows(broken) == len(expected)
-    assert not list(broken.glob("checkpoints/*"))
+    assert not list(broken.glob("checkpoints/*-*"))
+    assert planted
+    assert foreign.untouched(planted)
     assert "Traceback" not in log.read_text()
     return counts
 

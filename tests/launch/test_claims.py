@@ -9,6 +9,7 @@ import pytest
 from etils import epath
 
 from launch.store import claims
+from launch.training.schedule import Schedule
 from tests.launch import processes, tiny
 
 
@@ -47,7 +48,7 @@ def test_racers_are_never_inside_together(folder):
 def test_a_claim_from_another_machine_holds_until_it_expires(folder, age, granted):
     claim = claims.Claim((("a",),), "elsewhere", "", 2**22 + 1, time.time() - age)
     (folder / "running").mkdir()
-    (folder / "running/theirs.json").write_text(json.dumps(vars(claim)))
+    (folder / f"running/{32 * 'a'}.json").write_text(json.dumps(vars(claim)))
     lease = claims.take(folder, [("a",)])
     assert bool(lease) == granted
     if lease:
@@ -83,13 +84,13 @@ def test_a_second_launch_trains_the_rest_and_waits_for_the_first(tmp_path, monke
     with processes.started(tiny.arguments(out, checkpoint_every=0), log, fault=freeze) as first:
         rival = psutil.Process(first.pid)
         processes.until(lambda: rival.status() == psutil.STATUS_STOPPED)
-        waits = []
+        waits, pause = [], Schedule.pause
 
         def wait(schedule):
             waits.append(len(seen))
             rival.send_signal(fate)
             processes.until(lambda: not claims.read(epath.Path(out)))
-            schedule.refresh()
+            pause(schedule)
 
         monkeypatch.setattr("launch.training.schedule.Schedule.pause", wait)
         with tiny.watch() as seen:

@@ -16,6 +16,7 @@ from launch.runtime import backend
 from launch.settings import presets
 from launch.settings.keys import check
 from launch.store import folder
+from launch.store.store import Store
 from streams.loader import blocks
 
 
@@ -54,7 +55,7 @@ def test_an_estimate_adds_up_what_the_probe_measures(tmp_path, monkeypatch, caps
     monkeypatch.setattr(estimate, "_measure", lambda *_: timing)
     hardware, out = backend.configure(), folder.locate(str(tmp_path / "sweep"))
     asked = experiments(streams=["permuted", "noisy"], methods=["online"], tasks=3, steps=10)
-    costs = estimate.dry_run(plan.plan(asked, hardware), out, hardware)
+    costs = estimate.dry_run(Store(out).unfinished(plan.plan(asked, hardware)), 64, hardware)
     assert costs["seconds"].tolist() == [3 * (10 * 0.5 + 2)] * 4
     said = capsys.readouterr().out
     assert "64 to train, of 64" in said
@@ -64,12 +65,12 @@ def test_an_estimate_adds_up_what_the_probe_measures(tmp_path, monkeypatch, caps
 
 
 @pytest.mark.parametrize(("step", "warned"), [(0.001, True), (0.00001, False)])
-def test_only_a_sweep_of_over_a_day_is_announced(step, warned, tmp_path, monkeypatch, capsys):
+def test_only_a_sweep_of_over_a_day_is_announced(step, warned, monkeypatch, capsys):
     monkeypatch.setattr(estimate, "_measure", lambda *_: estimate.Timing(1, step, 0))
     hardware = backend.configure()
     asked = experiments(methods=["online"], tasks=100, steps=8_640_000, hp={"optimizer": "sgd"})
     specs = plan.plan(asked, hardware)
-    estimate.warn_if_long(specs, folder.locate(str(tmp_path)), hardware)
+    estimate.warn_if_long([(0, spec) for spec in specs], hardware)
     assert ("about 10.0 days" in capsys.readouterr().out) == warned
 
 

@@ -1,12 +1,16 @@
 import collections
 import shutil
 
+import pandas as pd
 import pytest
+from etils import epath
 
 import launch
 from launch import merge
-from launch.planning import report, shards
+from launch.planning import shards
+from launch.planning.request import Request
 from launch.settings import keys
+from launch.store.results import Results
 from launch.sweep import Sweep
 from tests.launch import tiny
 
@@ -14,7 +18,7 @@ from tests.launch import tiny
 @pytest.fixture(scope="module")
 def structures():
     given = {"streams": ["permuted"], "methods": ["online", "crelu"], "configs": 12, "seeds": 20}
-    return Sweep.of(keys.check(given), report.Request.of(None, "none")).structures
+    return Sweep.of(keys.check(given), Request.of(None, "none")).structures
 
 
 @pytest.mark.parametrize("count", [1, 2, 7, 40, 1000])
@@ -46,7 +50,10 @@ def test_merged_folders_keep_results_checkpoints_and_models_and_double_nothing(t
     first, copy, second, out = (tmp_path / name for name in ("first", "copy", "second", "all"))
     tiny.run(first, shard="0/2", keep_models=True)
     shutil.copytree(first, copy)
-    next(copy.glob("results/*")).rename(copy / "results/packed-otherwise.parquet")
+    (packed,) = copy.glob("results/*")
+    repacked = pd.read_parquet(packed).sort_values(["seed", "config", "task"])
+    packed.unlink()
+    Results(epath.Path(copy)).store(repacked, ())
     tiny.stop(second, 4, shard="1/2")
     before = tiny.contents(tmp_path)
     for _ in range(2):

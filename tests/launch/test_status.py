@@ -10,7 +10,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import launch
 from launch import status
 from launch.commands import curves
-from launch.commands.standing import SweepStatus
+from launch.commands.sweep_status import SweepStatus
 from launch.store import claims, folder
 from launch.store.checkpoints import Checkpoints
 from tests.launch import tiny
@@ -38,19 +38,19 @@ def test_status_counts_the_trials_and_names_the_best_without_writing(half, tmp_p
     assert "6 of 12 trials done, 0 running, 6 paused, 0 pending; 4 diverged." in said
     assert "Nothing is running" in said
     assert tiny.contents(tmp_path) == before
-    standing = SweepStatus.read(half)
-    scores = standing.rows.query("method == 'cbp'").groupby("config")["test_accuracy"].mean()
+    found = SweepStatus.read(half)
+    scores = found.rows.query("method == 'cbp'").groupby("config")["test_accuracy"].mean()
     best = f"test_accuracy {scores.max():.4f} (seeds: 2) with {scores.idxmax()}"
-    assert standing.methods["best"].tolist() == [best, ""]
+    assert found.methods["best"].tolist() == [best, ""]
     assert f"Best cbp: {best}" in " ".join(said.split())
 
 
 def test_time_left_is_the_remaining_steps_at_the_speed_of_the_launches(half):
     claim = claims.Claim(tuple(Checkpoints(half).paused()), "node", "", 1, time.time(), 16, 3.0)
-    (half / "running/node.json").write_text(json.dumps(vars(claim)))
-    standing = SweepStatus.read(half)
-    assert standing.methods["running"].tolist() == [0, 6]
-    assert (standing.speed, standing.seconds_left) == (3.0, 6 * (24 - 16) / 3.0)
+    (half / f"running/{32 * 'a'}.json").write_text(json.dumps(vars(claim)))
+    found = SweepStatus.read(half)
+    assert found.methods["running"].tolist() == [0, 6]
+    assert (found.speed, found.seconds_left) == (3.0, 6 * (24 - 16) / 3.0)
 
 
 def test_tensorboard_gets_a_run_per_seed_that_grows_with_the_sweep(half, tmp_path):

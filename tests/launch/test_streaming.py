@@ -5,17 +5,15 @@ import pytest
 import launch
 import studies
 from core import InputError
-from launch.planning import needs
-from launch.planning.report import Request
-from launch.settings import components, configs, presets
+from launch.planning.request import Request
+from launch.settings import components, configs
 from launch.settings.keys import check
 
 
 def settings(**given):
     keys = check(given)
     request = Request.of(keys.study, "none")
-    preset = keys.preset or needs.default_preset(request)
-    return [needs.provide(setting, request) for setting in presets.resolve(preset, keys)]
+    return request.settings(keys.preset or request.default_preset, keys)
 
 
 def drawn(setting, method):

@@ -119,7 +119,7 @@ def close(found, expected):
 
 def stored_rows(out):
     """How many rows the files hold, counting those that the reader would drop as repeats."""
-    return sum(len(pd.read_parquet(path)) for path in (out / "results").glob("*.parquet"))
+    return sum(len(pd.read_parquet(path)) for path in (out / "results").glob(f"{'[0-9a-f]' * 20}*"))
 
 
 def contents(folder):

@@ -14,10 +14,9 @@ from rich.text import Text
 
 from launch.planning.experiment import Trial
 from launch.runtime import progress
-from launch.store import claims, files, folder, rows
-from launch.store.checkpoints import Checkpoints
+from launch.store import claims, folder, results, rows
+from launch.store.store import Store
 from studies import schema
-from studies.folder import read_results
 
 _STATES = ("done", "running", "paused", "pending", "diverged")
 _METRICS = (*schema.METRICS, "test_loss", "online_loss")
@@ -44,23 +43,22 @@ class SweepStatus:
 
     @classmethod
     def read(cls, path: epath.Path) -> "SweepStatus":
-        """The standing of the sweep in a folder."""
+        """Returns the status of the sweep in a folder."""
         manifest = folder.manifest_of(path)
         # In the order in which a trial passes through them, so that none slips between two.
         packs = [claim for claim in claims.read(path) if len(claim.names[0]) == len(Trial._fields)]
-        checkpoints = Checkpoints(path)
-        partial, results = checkpoints.rows(), read_results(path)
-        done = set(rows.trials(results[results["task"] == 0]))
+        store = Store(path)
+        finished, partial = store.rows()
+        done = set(rows.trials(finished[finished["task"] == 0]))
         running: dict[Any, int] = {name: claim.step for claim in packs for name in claim.names}
-        steps = {trial: step for trial, step in checkpoints.paused().items() if trial not in done}
+        steps = {t: step for t, step in store.checkpoints.paused().items() if t not in done}
         states = dict.fromkeys(steps, "paused")
         for trial in (Trial(*name) for name in running.keys() - done):
             states[trial], steps[trial] = "running", max(running[trial], steps.get(trial, 0))
         states |= dict.fromkeys(done, "done")
-        partial = [table[[t not in done for t in rows.trials(table)]] for table in partial]
-        tables = [table for table in (results, *partial) if len(table)]
-        so_far = pd.concat(tables, ignore_index=True) if tables else results
-        methods = _methods(manifest, states, so_far, results)
+        tables = [table for table in (finished, *partial) if len(table)]
+        so_far = pd.concat(tables, ignore_index=True) if tables else finished
+        methods = _methods(manifest, states, so_far, finished)
 
         def cost(name: Any) -> int:
             return manifest["costs"].get(name[0], {}).get(name[1], 0)
@@ -68,7 +66,7 @@ class SweepStatus:
         work = -sum(cost(trial) * step for trial, step in steps.items())
         for row in methods.to_dict("records"):
             identity = manifest["settings"][row["setting"]]
-            length = identity["tasks"] * identity["steps"]
+            length = identity.get("total_steps", identity["tasks"] * identity["steps"])
             unfinished = row["running"] + row["paused"] + row["pending"]
             work += cost((row["setting"], row["method"])) * length * unfinished
         rate = sum(cost(claim.names[0]) * claim.speed for claim in packs)
@@ -103,7 +101,7 @@ class SweepStatus:
     def _outlook(self) -> str:
         if not self.methods[["running", "paused", "pending"]].to_numpy().any():
             return "The sweep is finished."
-        if not self.launches and files.listing(self.path / "races"):
+        if not self.launches and results.paths(self.path, "races"):
             return "A race has finished here. The trials that it dropped stay paused or pending."
         if not self.launches:
             return "Nothing is running. The sweep's command resumes it."
@@ -115,12 +113,12 @@ class SweepStatus:
 
 
 def _methods(
-    manifest: dict[str, Any], states: dict[Trial, str], so_far: pd.DataFrame, results: pd.DataFrame
+    manifest: dict[str, Any], states: dict[Trial, str], so_far: pd.DataFrame, finished: pd.DataFrame
 ) -> pd.DataFrame:
     counts = collections.Counter((t.setting, t.method, state) for t, state in states.items())
     diverged = set(rows.trials(so_far.loc[so_far["diverged"].astype(bool), list(schema.TRIAL)]))
     counts.update((trial.setting, trial.method, "diverged") for trial in diverged)
-    best = {key: _best(group) for key, group in results.groupby(["setting", "method"])}
+    best = {key: _best(group) for key, group in finished.groupby(["setting", "method"])}
     records = []
     for setting, methods in manifest["planned"].items():
         for method, planned in methods.items():
@@ -132,16 +130,16 @@ def _methods(
     return pd.DataFrame(records)
 
 
-def _best(results: pd.DataFrame) -> str:
+def _best(finished: pd.DataFrame) -> str:
     """The best of one method's configs, among those with the most finished seeds."""
-    sound = results[~results["diverged"]]
+    sound = finished[~finished["diverged"]]
     metric = next((name for name in _METRICS if sound[name].notna().any()), None)
     if metric is None:
         return ""
-    if results["score_rule"].iloc[0] == "final":
-        results = results[results["task"] == results["task"].max()]
+    if finished["score_rule"].iloc[0] == "final":
+        finished = finished[finished["task"] == finished["task"].max()]
     sign = -1 if metric.endswith("loss") else 1
-    configs = results.assign(score=(sign * results[metric]).fillna(-math.inf)).groupby("config")
+    configs = finished.assign(score=(sign * finished[metric]).fillna(-math.inf)).groupby("config")
     seeds = configs["seed"].nunique()
     scores = configs["score"].mean()[seeds == seeds.max()]
     return f"{metric} {sign * scores.max():.4f} (seeds: {seeds.max()}) with {scores.idxmax()}"

@@ -1,0 +1,96 @@
+"""Which studies a launch asks for, and what it trains and records because they need it."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import studies
+from core.errors import InputError, unknown
+from launch.settings import presets
+from launch.settings.keys import Keys
+from launch.settings.setting import Setting
+from studies.needs import Needs
+
+DEFAULT_STUDY = "seeds"
+"""What a command line without `study=` reports on, if it can."""
+
+_UNDECLARED = {
+    "generalization": Needs(columns=("train_accuracy", "test_accuracy")),
+    "crelu": Needs(methods=("crelu", "crelu_matched"), all_if_method="crelu"),
+    "diagnostics": Needs(controls=("full_reset",), measures=("diagnostics",)),
+    "plasticity": Needs(measures=("plasticity",), preset="upgd-quick", all_if_batch_size=1),
+    "forgetting": Needs(shifts=("shuffled",), preset="upgd-quick"),
+    "utility": Needs(preset="upgd-quick"),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    """The `study` key: some studies by name, or everything that the data can answer.
+
+    Attributes:
+        explicit: Whether the user named the studies. If not, having no answer is no error.
+    """
+
+    names: tuple[str, ...]
+    everything: bool
+    explicit: bool = True
+
+    @classmethod
+    def of(cls, given: Sequence[object] | None, default: str) -> "Request":
+        """Returns the request that a list of names makes."""
+        valid = (*studies.NAMES, "all", "none")
+        names = [str(name) for name in given or [default]]
+        for name in names:
+            if name not in valid:
+                raise unknown("study", name, valid)
+        if len(names) > 1 and {"all", "none"} & set(names):
+            raise InputError("study=all and study=none stand alone. List only studies by name.")
+        named = tuple(name for name in names if name in studies.NAMES)
+        return cls(named, "all" in names, explicit=bool(given))
+
+    @property
+    def reported(self) -> tuple[str, ...]:
+        """The studies that the report may hold. With none, there is no report."""
+        return studies.NAMES if self.everything else self.names
+
+    @property
+    def default_preset(self) -> str:
+        """The preset that is run when none is named."""
+        return next(filter(None, (needs_of(name).preset for name in self.names)), "quick")
+
+    def settings(self, preset: str, keys: Keys) -> list[Setting]:
+        """Returns the settings that the keys pick, with what the studies need added."""
+        settings = presets.resolve(preset, keys)
+        for shifts in (needs_of(name).shifts for name in self.names):
+            if shifts and not keys.streams and not any(it.shift in shifts for it in settings):
+                needed = presets.resolve(preset, dataclasses.replace(keys, streams=shifts))
+                settings = needed if len(self.names) == 1 else settings + needed
+        for name in self.reported:
+            settings = [self._provide(setting, needs_of(name)) for setting in settings]
+        return settings
+
+    def _provide(self, setting: Setting, needs: Needs) -> Setting:
+        unasked = needs.all_if_method in setting.methods
+        if self.everything and not (unasked or needs.all_if_batch_size == setting.batch_size):
+            return setting
+        required = () if self.everything else needs.methods
+        added = [
+            method
+            for method in (*needs.methods, *needs.controls)
+            if method in required or _has_configs(setting, method)
+        ]
+        measures = () if "none" in setting.measures else needs.measures
+        return setting.replace(
+            methods=tuple(dict.fromkeys((*setting.methods, *added))),
+            measures=tuple(dict.fromkeys((*setting.measures, *measures))),
+        )
+
+
+def needs_of(study: str) -> Needs:
+    """Returns what a study declares that it needs."""
+    return getattr(studies.registry.module(study), "NEEDS", _UNDECLARED.get(study, Needs()))
+
+
+def _has_configs(setting: Setting, method: str) -> bool:
+    searches = setting.configs is not None or setting.grid
+    return searches or any(key.startswith(f"{method}.") for key in setting.best)

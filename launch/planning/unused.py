@@ -1,0 +1,50 @@
+"""Keys that would have no effect. None is ignored in silence."""
+
+import logging
+from collections.abc import Iterator, Sequence
+
+from core.errors import InputError
+from core.nn.models import MODELS
+from launch.planning.experiment import Experiment
+from launch.settings.keys import Keys
+from studies.wording import listing
+
+_OF_RESULTS = ("columns", "repeats")
+_OF_STORING = ("out", "study", "shard", "keep_models", "checkpoint_every")
+
+
+def refuse(keys: Keys) -> None:
+    """Refuses keys that contradict a launch that trains."""
+    for name in keys.given.keys() & _OF_RESULTS:
+        raise InputError(f"{name}= says how to read results=FILE. Give both, or neither.")
+    if keys.eager and keys.dry_run:
+        raise InputError("eager=true trains, and dry_run=true does not. Give one of them.")
+
+
+def warn(keys: Keys, experiments: Sequence[Experiment]) -> None:
+    """Warns of keys that change nothing in these experiments.
+
+    They are not refused, since a stored sweep is resumed by the command that began it.
+    """
+    for message in _without_effect(keys, experiments):
+        logging.getLogger("launch").warning("%s", message)
+
+
+def _without_effect(keys: Keys, experiments: Sequence[Experiment]) -> Iterator[str]:
+    storing = [name for name in _OF_STORING if keys.given.get(name, ("none",)) != ("none",)]
+    if keys.eager and (idle := storing + ["search"] * (keys.search == "race")):
+        yield f"eager=true stores and reports nothing, so it ignores {listing(idle)}."
+    stemless = (MODELS["mlp"], MODELS["cnn"])
+    if keys.stem and all(entry.design.model in stemless for entry in experiments):
+        yield f"stem={keys.stem} has no effect: only a ResNet has a stem."
+    searched = {
+        key
+        for entry in experiments
+        for search in entry.searches
+        for optimizer, space in search.space.items()
+        for name in space
+        for owner in (optimizer, search.method.name, *search.method.name.split("+"))
+        for key in (name, name.rpartition(".")[2], f"{owner}.{name}")
+    }
+    for name in (name for name in keys.hp or () if name not in searched):
+        yield f"hp.{name} has no effect: no optimiser in this search has it."

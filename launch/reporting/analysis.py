@@ -1,0 +1,110 @@
+"""`results=`: a report on a table or a sweep folder, or on the part of it that other keys pick."""
+
+import re
+from typing import Any
+
+import pandas as pd
+from etils import epath
+
+import studies
+from core.errors import InputError, unknown
+from launch.planning.request import Request
+from launch.reporting import report
+from launch.settings import components
+from launch.settings.keys import Keys
+from launch.store import folder
+from streams import datasets
+from studies.wording import listing
+
+_OF_SETTINGS = {"streams": "shift", "dataset": "dataset", "model": "model"}
+_FILTERS = ("methods", "seeds", *_OF_SETTINGS)
+_OF_READING = ("results", "columns", "repeats", "study", "out", "file", "search")
+
+
+def analyse(keys: Keys, request: Request) -> pd.DataFrame:
+    """Reports on `results=`, trains nothing, and returns the rows that were used."""
+    usable = (*_OF_READING, *_FILTERS, *keys.analysis)
+    idle = [name for name in keys.given if name not in usable]
+    if idle := idle + ["search=race"] * (keys.search == "race"):
+        raise InputError(
+            f"results= trains nothing, so {listing(idle)} would have no effect. Leave that out. "
+            f"The keys that pick a part of the table are {listing(_FILTERS)}."
+        )
+    source = folder.locate(str(keys.results))
+    table = studies.load(source, columns=keys.columns, repeats=keys.repeats, **keys.analysis)
+    if keys.given.keys() & _FILTERS:
+        table = _picked(table, keys)
+    if request.reported:
+        default = source if "manifest" in table.attrs else _default_out(source)
+        out = folder.locate(keys.out) if keys.out else default
+        folder.check_report(out, request.reported)
+        report.answer(request, table, out, **({"search": keys.search} if keys.search else {}))
+    return table
+
+
+def _default_out(source: epath.Path) -> epath.Path:
+    fixed = epath.Path(re.split(r"[^/]*[*?{]", str(source))[0])  # What precedes any wildcard.
+    return folder.locate(f"runs/{fixed.name.split('.')[0] or 'results'}")
+
+
+def _picked(whole: pd.DataFrame, keys: Keys) -> pd.DataFrame:
+    attrs, table, picks = dict(whole.attrs), whole, []
+    whole.attrs = {}
+    for key in (key for key in _OF_SETTINGS if key in keys.given):
+        if "settings" not in attrs.get("manifest", {}):
+            raise InputError(
+                f"{key}= picks the settings of a sweep folder, and results={keys.results} is none. "
+                "Leave the key out, or filter the table first."
+            )
+        labels = {n: it[_OF_SETTINGS[key]] for n, it in attrs["manifest"]["settings"].items()}
+        table = _among(table, table["setting"].map(labels), key, keys.given[key], picks)
+    if keys.methods:
+        table = _among(table, table["method"], "methods", keys.methods, picks)
+    if keys.seeds:
+        seeds = sorted(table["seed"].unique())
+        if len(seeds) < keys.seeds:
+            raise InputError(f"seeds={keys.seeds}, but the table has {len(seeds)}. Lower it.")
+        table = table[table["seed"].isin(seeds[: keys.seeds])]
+        picks.append(f"the first {keys.seeds} seeds")
+    if planned := attrs.get("manifest", {}).get("planned"):
+        attrs["manifest"] = attrs["manifest"] | {"planned": _planned(planned, whole, table)}
+    table = table.reset_index(drop=True)
+    note = f"Only a part of the table is used: {'; '.join(picks)}."
+    table.attrs = attrs | {"notes": [*attrs["notes"], note]}
+    return table
+
+
+def _among(
+    table: pd.DataFrame, labels: pd.Series, key: str, given: Any, picks: list[str]
+) -> pd.DataFrame:
+    present = list(labels.dropna().unique())
+    entries = given if isinstance(given, tuple) else (given,)
+    wanted = [str(entry) if str(entry) in present else _label(key, entry) for entry in entries]
+    for name in (name for name in wanted if name not in present):
+        raise unknown(f"value of {key} in this table", name, present)
+    picks.append(f"{key} {listing(wanted, most=len(wanted))}")
+    return table[labels.isin(wanted)]
+
+
+def _label(key: str, entry: Any) -> str:
+    """The name in the table of what was given as a class, an address or a path."""
+    if key == "dataset":
+        return datasets.label(entry)
+    if isinstance(entry, str | int | float) and ":" not in str(entry):
+        return str(entry)
+    find = {"methods": components.method, "streams": components.shift, "model": components.model}
+    return find[key](entry).name
+
+
+def _planned(planned: dict[str, Any], whole: pd.DataFrame, part: pd.DataFrame) -> dict[str, Any]:
+    """The plan without the trials that were not picked, which are not missing."""
+    before, after = (
+        table[list(studies.schema.TRIAL)].drop_duplicates().groupby(["setting", "method"]).size()
+        for table in (whole, part)
+    )
+    kept: dict[str, Any] = {}
+    for setting, methods in planned.items():
+        for method in (method for method in methods if (setting, method) in after):
+            left_out = int(before[setting, method] - after[setting, method])
+            kept.setdefault(setting, {})[method] = methods[method] - left_out
+    return kept

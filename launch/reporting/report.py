@@ -1,0 +1,101 @@
+"""The report of a launch, and the check before training that there can be one."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from etils import epath
+
+import studies
+from core.data import SPLITS
+from core.errors import InputError
+from launch.planning.experiment import Experiment, Trial
+from launch.planning.plan import PackSpec
+from launch.planning.request import Request, needs_of
+from launch.runtime.progress import console
+from launch.settings.keys import Keys
+from launch.store import folder, rows
+from studies.errors import CannotAnswerError
+from studies.table.raced import HELD_OUT
+from studies.table.sweep import Sweep
+from studies.wording import listing
+
+_STAND_IN_SEEDS, _STAND_IN_TASKS = 6, 10
+_UNTRAINED = "Nothing was trained. Change the keys, or add study=none to train without a report."
+
+
+def check_answerable(
+    request: Request,
+    specs: Sequence[PackSpec],
+    keys: Keys,
+    stored: Mapping[Trial, Collection[str]],
+    manifest: dict[str, Any],
+) -> None:
+    """Refuses a named study, or a key of analysis, that would fail whatever the results are.
+
+    The studies are run on made-up rows that have the sweep's shape and columns.
+
+    Args:
+        stored: The columns of the trials that are stored already, and so will gain no others.
+    """
+    names = list(request.names) if request.explicit else []
+    if not names and not keys.analysis:
+        return
+    splits = {entry: _scored_splits(entry) for entry in {spec.experiment for spec in specs}}
+    parts = [_stand_in(spec, splits[spec.experiment], stored) for spec in specs]
+    table = pd.concat(parts, ignore_index=True)
+    if keys.search == "race":
+        table[studies.schema.RACE] = HELD_OUT
+    for name in names:
+        columns = table.reindex(columns=needs_of(name).columns)
+        if lacking := list(columns.columns[columns.isna().all()]):
+            unscored = not any(splits.values())
+            cause = " They score no split after a task: add evaluation=1000, say." * unscored
+            raise InputError(
+                f"The {name} study needs {listing(lacking)}, which these settings do not "
+                f"record.{cause} {_UNTRAINED}"
+            )
+    described = {key: value for key, value in manifest.items() if key != "planned"}
+    sweep = Sweep.of(table, described, **keys.analysis)
+    try:
+        if names:
+            studies.run(names, sweep, draws=2)
+    except CannotAnswerError as error:
+        raise InputError(f"{error} {_UNTRAINED}") from error
+
+
+def answer(request: Request, results: pd.DataFrame, out: epath.Path, **analysis: Any) -> None:
+    """Prints the studies' answers and writes their report."""
+    names = "all" if request.everything else list(request.names)
+    try:
+        reports = studies.run(names, results, **analysis)
+    except CannotAnswerError as error:
+        if request.explicit:
+            raise
+        console().print(f"There is no report. {error}")
+        return
+    console().print(reports, soft_wrap=False)
+    console().print(f"Report: {folder.write_report(out, reports)}")
+
+
+def _scored_splits(experiment: Experiment) -> list[str]:
+    stream = experiment.stream
+    task = stream.task(seed=0, index=0)
+    numbers = np.unique(stream.eval_set(task, stream.eval_batches(task)).splits)
+    return [split for number, split in enumerate(SPLITS) if number in numbers]
+
+
+def _stand_in(
+    spec: PackSpec, splits: Sequence[str], stored: Mapping[Trial, Collection[str]]
+) -> pd.DataFrame:
+    """Made-up rows with a pack's configs and columns, and enough seeds and tasks for any study."""
+    spec = spec.part(spec.configs, spec.seeds[:_STAND_IN_SEEDS])
+    shape = len(spec.trials), min(spec.experiment.setting.tasks, _STAND_IN_TASKS)
+    names = [f"{split}_{name}" for split in splits for name in spec.problem.objective.names]
+    names += [name for measure in spec.problem.task_measures for name in measure.names]
+    random, history = np.random.default_rng(0), {}
+    for name in (*names, *spec.problem.tallied, "units_reset"):
+        recorded = [trial not in stored or name in stored[trial] for trial in spec.trials]
+        history[name] = np.where(np.array(recorded)[:, None], random.random(shape), np.nan)
+    return rows.table(spec, history | {"diverged": np.zeros(shape, bool)})

@@ -1,0 +1,80 @@
+"""The rows that a sweep folder holds: `results/` of finished trials, and `races/`."""
+
+from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+from etils import epath
+
+from launch.planning.experiment import Trial
+from launch.store import files, rows
+from studies import result_files, schema
+from studies.folder import read_results
+
+
+class Results:
+    """An index of `results/`.
+
+    Attributes:
+        columns: For each stored trial, the columns that were recorded.
+    """
+
+    def __init__(self, folder: epath.Path) -> None:
+        self._folder = folder
+        self._read: set[str] = set()
+        self.columns: dict[Trial, Sequence[str]] = {}
+        self.trials = self.columns.keys()
+
+    def refresh(self) -> None:
+        """Verifies and takes in the files that have appeared since the last time."""
+        new = [path for path in paths(self._folder) if path.name not in self._read]
+        with ThreadPoolExecutor(8 if files.remote(self._folder) else 1) as pool:
+            for found in pool.map(_index, new):
+                self.columns.update(found)
+        self._read.update(path.name for path in new)
+
+    def store(self, table: pd.DataFrame, stored: Collection[Trial]) -> int:
+        """Writes the trials that are not `stored` to a file of their own, and counts them."""
+        owners = rows.trials(table)
+        if new := [trial for trial in dict.fromkeys(owners) if trial not in stored]:
+            name = result_files.trials_name(new)
+            content = result_files.encode(table[[trial not in stored for trial in owners]])
+            files.write(self._folder / "results" / name, content)
+            self._read.add(name)
+            self.columns.update(dict.fromkeys(new, tuple(table.columns)))
+        return len(new)
+
+
+def paths(folder: epath.Path, part: str = "results") -> list[epath.Path]:
+    """Returns the files that launches have written to `results/` or `races/`."""
+    return files.listing(folder / part, result_files.NAME)
+
+
+def read(folder: epath.Path, trials: Sequence[Trial]) -> pd.DataFrame:
+    """Returns the stored rows of these trials, in their order."""
+    stored = read_results(folder)
+    order = pd.MultiIndex.from_tuples(trials).get_indexer(
+        pd.MultiIndex.from_frame(stored[list(schema.TRIAL)])
+    )
+    wanted = np.flatnonzero(order >= 0)
+    wanted = wanted[np.lexsort((stored["task"].to_numpy()[wanted], order[wanted]))]
+    # Column by column, so that the table is never held twice.
+    columns = {name: stored.pop(name).array.take(wanted) for name in list(stored.columns)}
+    used = {
+        name: values
+        for name, values in columns.items()
+        if not (name.startswith(schema.HP) and values.isna().all())
+    }
+    return pd.DataFrame(used, copy=False)
+
+
+def store_race(folder: epath.Path, setting: str, method: str, table: pd.DataFrame) -> None:
+    """Writes the rows that a race has seen, in place of those of an earlier race."""
+    name = result_files.race_name(setting, method)
+    files.write(folder / "races" / name, result_files.encode(table))
+
+
+def _index(path: epath.Path) -> dict[Trial, Sequence[str]]:
+    keys, columns = result_files.read(path, wanted=())
+    return dict.fromkeys(map(Trial._make, result_files.trials(keys)), columns)

@@ -1,0 +1,88 @@
+"""A sweep folder as one launch sees it: what is finished, paused and claimed."""
+
+from collections.abc import Iterable
+
+import pandas as pd
+from etils import epath
+
+from launch.planning.experiment import Trial
+from launch.planning.plan import PackSpec
+from launch.store import claims, files, rows
+from launch.store.checkpoints import Checkpoints
+from launch.store.claims import Claim, Lease
+from launch.store.models import Models
+from launch.store.results import Results
+from studies.folder import read_results
+
+
+class Store:
+    """The indexes of a sweep folder, and this launch's claim in it. `refresh` fills them.
+
+    Attributes:
+        finished: The trials that lack nothing: their rows, and with `keep_models` their weights.
+    """
+
+    def __init__(self, folder: epath.Path, keep_models: bool = False) -> None:
+        self.folder, self._keep_models = folder, keep_models
+        self.results, self.models = Results(folder), Models(folder)
+        self.checkpoints = Checkpoints(folder)
+        self.finished: set[Trial] = set()
+        self._lease: Lease | None = None
+
+    def refresh(self) -> None:
+        """Takes in what other launches have done."""
+        self.checkpoints.refresh()
+        self.results.refresh()
+        if self._keep_models:
+            self.models.refresh()
+            self.finished |= self.results.trials & self.models.archives.keys()
+        else:
+            self.finished.update(self.results.trials)
+
+    def unfinished(self, specs: Iterable[PackSpec]) -> list[tuple[int, PackSpec]]:
+        """Returns the trials that are left to train as packs, each with the step it stands at."""
+
+        def step(trial: Trial) -> int | None:
+            return None if trial in self.finished else self.checkpoints.step(trial)
+
+        return [part for spec in specs for part in spec.split(step)]
+
+    def claims(self) -> list[Claim]:
+        """Returns the claims of the launches that are alive."""
+        return claims.read(self.folder)
+
+    def claim(self, trials: Iterable[Trial]) -> bool:
+        """Claims all of these trials, unless another launch has any, and returns whether it did."""
+        self._lease = claims.take(self.folder, trials)
+        return self._lease is not None
+
+    def note(self, step: int, speed: float) -> None:
+        """Passes a pack's progress on to its claim, if this host holds that."""
+        if self._lease:
+            self._lease.note(step, speed)
+
+    def release(self) -> None:
+        """Gives up the claim, if there is one."""
+        if self._lease:
+            self._lease.release()
+        self._lease = None
+
+    def finish(self, trials: Iterable[Trial]) -> None:
+        """Counts trials as finished, and deletes their checkpoints."""
+        self.finished.update(trials)
+        self.checkpoints.prune(self.finished)
+
+    def tidy(self) -> None:
+        """Clears away what killed launches left behind."""
+        self.checkpoints.prune(self.finished)
+        self.checkpoints.tidy(alone=lambda: not self.claims())
+        for part in ("", "results", "races", "running"):
+            files.remove_partial(self.folder / part)
+
+    def rows(self) -> tuple[pd.DataFrame, list[pd.DataFrame]]:
+        """Returns the rows of finished trials, and those that paused trials have so far."""
+        # In the order in which a trial passes through them, so that none slips between the two.
+        paused, finished = self.checkpoints.rows(), read_results(self.folder)
+        done = set(rows.trials(finished[finished["task"] == 0]))
+        paused = [table[[trial not in done for trial in rows.trials(table)]] for table in paused]
+        return finished, [table for table in paused if len(table)]

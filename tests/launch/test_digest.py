@@ -1,0 +1,122 @@
+"""An edit to a user's class is noticed wherever it hides, and nothing else counts as one."""
+
+import json
+import sys
+import types
+
+import pytest
+
+import launch
+from launch.settings import plugins
+from launch.settings.digest import digest
+from tests.launch import tiny
+
+HEAD = """
+import collections, core, datetime, decimal, enum, fractions, functools, jax, logging, operator
+import equinox as eqx, numpy as np, optax, pandas as pd, re, sys, threading, typing
+"""
+USER = """
+class Mine(core.Method):
+    def after_step(self, learner, step, feedback):
+        return learner if THING is not None else None
+"""
+SCALE = "class Scale:\n def __init__(self, k): self.k = k\n def times(self, x): return self.k * x\n"
+GENERATOR = "THING = (x for x in [1])"
+
+
+def digest_of(path, definition):
+    path.write_text(f"{HEAD}{definition}\n{USER}")
+    return digest(plugins.load(f"{path}:Mine")).value
+
+
+@pytest.mark.parametrize(
+    ("definition", "old", "new"),
+    [
+        ("class THING:\n @functools.cached_property\n def k(self): return 1", "1", "2"),
+        ("class THING:\n k = functools.partialmethod(max, 1)", "1", "2"),
+        ("class THING:\n @functools.singledispatchmethod\n def k(s, x): return 1", "1", "2"),
+        ("class THING:\n @classmethod\n def k(cls): return 1", "1", "2"),
+        ("def k(self): return 1\nclass THING:\n __call__ = k", "1", "2"),
+        (f"{SCALE}THING = Scale(1).times", "(1)", "(2)"),
+        (f"{SCALE}THING = Scale(1).times", "k * x", "k + x"),
+        ("THING = {'a': 1}.get", "1", "2"),
+        ("THING = range(1)", "1", "2"),
+        ("THING = slice(1)", "1", "2"),
+        ("THING = fractions.Fraction(1, 3)", "1", "2"),
+        ("THING = decimal.Decimal(1)", "1", "2"),
+        ("THING = re.compile('layer1')", "1", "2"),
+        ("THING = re.compile('a', re.I).match", "re.I", "re.M"),
+        ("THING = operator.itemgetter(1)", "1", "2"),
+        ("THING = collections.deque([1])", "1", "2"),
+        ("THING = collections.defaultdict(lambda: 1)", "1", "2"),
+        ("THING = datetime.timedelta(1)", "1", "2"),
+        ("THING = np.dtype('float32')", "32", "16"),
+        ("THING = np.zeros(2, 'float32')", "float", "int"),
+        ("THING = np.random.default_rng(1)", "1", "2"),
+        ("THING = pd.Series({'a': 1})", "'a'", "'b'"),
+        ("THING = np.mean", "np", "jax.numpy"),
+        ("THING = eqx.filter_vmap(abs, in_axes=1)", "1", "2"),
+        ("class S:\n __slots__ = ['k']\nTHING = S()\nTHING.k = 1", "1", "2"),
+        ("class P(typing.NamedTuple):\n a: int\n def k(s): return 1\nTHING = P(0)", "1", "2"),
+        ("def THING(): return THING.k\nTHING.k = 1", "1", "2"),
+        ("K = 1\ndef THING(): return globals()['K']", "1", "2"),
+        ("K = 1\nTHING = [sys.modules[__name__], lambda: THING[0].K]", "K = 1", "K = 2"),
+        (GENERATOR, "1", "2"),
+    ],
+)
+def test_an_edit_counts_and_a_comment_does_not(definition, old, new, tmp_path):
+    before = digest_of(tmp_path / "own.py", definition)
+    assert digest_of(tmp_path / "own.py", f"{definition}\n# A remark.") == before
+    assert digest_of(tmp_path / "own.py", definition.replace(old, new)) != before
+
+
+@pytest.mark.parametrize(
+    "thing",
+    [
+        "range(3), jax.vmap(lambda x: x), jax.grad(lambda x: x), functools.cache(lambda: 0)",
+        "optax.adam(0.1), jax.nn.relu, jax.numpy.add, np.tanh, jax.jit(abs), jax.numpy.float32",
+        "logging.getLogger('mine'), threading.Lock(), sys.__stderr__",
+        "eqx.nn.Linear(1, 1, key=jax.random.key(0)), enum.Enum('Kind', 'a b').a",
+    ],
+)
+def test_the_rest_of_the_file_does_not_count_while_all_can_be_read(thing, tmp_path):
+    before = digest_of(tmp_path / "own.py", f"THING = {thing}")
+    assert digest_of(tmp_path / "own.py", f"THING = {thing}\nOTHER = 1") == before
+
+
+def test_what_cannot_be_read_in_a_notebook_is_new_each_time_it_is_defined(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cells", notebook := types.ModuleType("cells"))
+    exec(f"{HEAD}{GENERATOR}{USER}", vars(notebook))
+    before = digest(notebook.Mine)
+    assert digest(notebook.Mine) == before
+    exec(GENERATOR, vars(notebook))
+    assert digest(notebook.Mine) != before
+
+
+@pytest.mark.parametrize("beside", ["", "l2_init+"])
+def test_a_launch_refuses_such_an_edit_once_it_has_seen_the_class(
+    beside, tmp_path, monkeypatch, capsys
+):
+    own, out = tmp_path / "own.py", tmp_path / "sweep"
+
+    def begin(stop):
+        digest_of(own, f"THING = range({stop})")
+        with pytest.raises(launch.Stopped):
+            tiny.run(out, methods=[f"{beside}{own}:Mine"], hp={}, configs=1)
+
+    def interrupt(*_, **__):
+        raise launch.Stopped
+
+    monkeypatch.setattr("launch.training.training.train", interrupt)
+    begin(1)
+    with pytest.raises(launch.InputError, match=r"another version of the method \S*mine"):
+        begin(2)
+    assert "did not record" not in capsys.readouterr().out
+
+    released = json.loads((out / "manifest.json").read_text())
+    del released["code"]
+    (out / "manifest.json").write_text(json.dumps(released))
+    begin(1)
+    assert "mine holds in a range" in capsys.readouterr().out
+    with pytest.raises(launch.InputError, match="another version"):
+        begin(2)
