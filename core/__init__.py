@@ -1,25 +1,32 @@
 """The engine: models, the method interface, the training step and its packing over devices."""
 
-from core.data import View
+from core.boundary import restart_optimizer, restart_schedule, zero_head
+from core.data import Augmentation, View
 from core.diagnostics import Inspection, TaskMeasure
 from core.errors import InputError
 from core.hyperparameters import LogUniform, option, searched
 from core.measures import StepMeasure
 from core.method import RESETS_UNITS, Feedback, Learner, Method, Step, when
 from core.nn.activations import Activation
+from core.nn.filters import Buffer, map_layers, parameters, weights
 from core.nn.layers import Conv, Dense, max_pool
-from core.nn.model import Design, Forward, Model, map_layers, parameters, weights
+from core.nn.model import Design, Forward, Model
 from core.nn.models import MLP, ResNet18
 from core.nn.norms import BatchNorm, LayerNorm
-from core.nn.units import Hidden, map_units
-from core.reset import reset_units
+from core.nn.unit_paths import UnitPaths, map_units
+from core.nn.units import Hidden
+from core.objectives import Classification, Objective, Regression
+from core.reset import reset_optimizer_state, reset_parameters, reset_units
 from core.rule import squared_norm
 
 __all__ = [
     "MLP",
     "RESETS_UNITS",
     "Activation",
+    "Augmentation",
     "BatchNorm",
+    "Buffer",
+    "Classification",
     "Conv",
     "Dense",
     "Design",
@@ -33,19 +40,27 @@ __all__ = [
     "LogUniform",
     "Method",
     "Model",
+    "Objective",
+    "Regression",
     "ResNet18",
     "Step",
     "StepMeasure",
     "TaskMeasure",
+    "UnitPaths",
     "View",
     "map_layers",
     "map_units",
     "max_pool",
     "option",
     "parameters",
+    "reset_optimizer_state",
+    "reset_parameters",
     "reset_units",
+    "restart_optimizer",
+    "restart_schedule",
     "searched",
     "squared_norm",
     "weights",
     "when",
+    "zero_head",
 ]

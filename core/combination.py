@@ -12,7 +12,16 @@ from jaxtyping import ArrayLike, Float, PyTree
 
 from core.errors import InputError
 from core.hyperparameters import Space, Value
-from core.method import HOOKS, STARTS_OVER, Feedback, Learner, Method, Step
+from core.method import (
+    AVERAGES_WEIGHTS,
+    HOOKS,
+    RESETS_UNITS,
+    STARTS_OVER,
+    Feedback,
+    Learner,
+    Method,
+    Step,
+)
 from core.nn.model import Design, Model
 
 Kinds = tuple[tuple[str, type[Method]], ...]
@@ -135,6 +144,8 @@ def _conflict(name: str, kind: type[Method], other: type[Method]) -> str | None:
         return f"{name} adds nothing"
     if STARTS_OVER in kind.roles and (other.defines("init") or other.defines("prepare")):
         return f"{name} discards the network that the other has prepared or remembers"
+    if AVERAGES_WEIGHTS in kind.roles and RESETS_UNITS in other.roles:
+        return f"{name} {AVERAGES_WEIGHTS}, which a reset of units would set to zero"
     shared = [
         role for hook, role in _SOLE_HOOKS.items() if kind.defines(hook) & other.defines(hook)
     ]

@@ -7,17 +7,30 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from equinox.internal import unvmap_any
-from jaxtyping import Array, Float, Int, Shaped
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Shaped
 
-Inputs = Float[Array, "batch ..."]
+from core.nn.model import Inputs
+
 SPLITS = ("train", "validation", "test")
 
 
 class View(eqx.Module):
-    """How a task presents standardised inputs. Its leaves are arrays, so tasks share a program."""
+    """Transforms a task's inputs on the device, in training and in scoring alike.
+
+    Keep what changes from task to task in array fields, so that all tasks share one program.
+    """
 
     @abc.abstractmethod
-    def __call__(self, inputs: Inputs) -> Inputs: ...
+    def __call__(self, inputs: Inputs) -> Inputs:
+        """Maps a batch of standardised inputs to one of the same shape."""
+
+
+class Augmentation(eqx.Module):
+    """Transforms a task's training batches at random, before its `View`. Scoring goes without."""
+
+    @abc.abstractmethod
+    def __call__(self, inputs: Inputs, *, key: PRNGKeyArray) -> Inputs:
+        """Maps a batch of standardised inputs, with a key that depends on the seed and the step."""
 
 
 class Reorder(View):
@@ -39,18 +52,24 @@ class Reorder(View):
 
 
 class Examples(eqx.Module):
-    """Every input of a data set, flattened and in its stored type, and how to standardise it."""
+    """Every input of a data set, flattened and in its stored type.
+
+    Attributes:
+        centre, scale: What standardises them; None for tokens, which stay as they are.
+        shape: That of one input.
+    """
 
     inputs: Shaped[np.ndarray | Array, "examples features"]
-    centre: Float[np.ndarray | Array, " features"]
-    scale: Float[np.ndarray | Array, " features"]
+    centre: Float[np.ndarray | Array, " features"] | None
+    scale: Float[np.ndarray | Array, " features"] | None
     shape: tuple[int, ...] = eqx.field(static=True)
 
-    def batch(self, indices: Int[Array, " batch"], view: View) -> Inputs:
-        """Some examples, standardised and as a task presents them."""
+    def batch(self, indices: Int[Array, " batch"]) -> Inputs:
+        """Returns some examples, standardised."""
         rows = jnp.asarray(self.inputs).at[indices].get(mode="promise_in_bounds")
-        standard = (rows.astype(self.centre.dtype) - self.centre[None]) * self.scale[None]
-        return view(standard.reshape(len(indices), *self.shape))
+        if self.centre is not None and self.scale is not None:
+            rows = (rows.astype(self.centre.dtype) - self.centre[None]) * self.scale[None]
+        return rows.reshape(len(indices), *self.shape)
 
 
 class Batches(eqx.Module):
@@ -59,10 +78,12 @@ class Batches(eqx.Module):
     view: View
     indices: Int[np.ndarray, "steps batch"]
     targets: Shaped[np.ndarray, "steps batch ..."]
+    class_mask: Bool[np.ndarray, " outputs"] | None = None
+    augmentation: Augmentation | None = None
 
 
 class EvalSet(eqx.Module):
-    """The examples that a task ends with.
+    """The examples on which a task is scored at its end.
 
     Attributes:
         batches: Those that are scored; there may be none.
@@ -75,6 +96,6 @@ class EvalSet(eqx.Module):
     sample: Batches
 
     @property
-    def examined(self) -> tuple[str, ...]:
+    def scored_splits(self) -> tuple[str, ...]:
         """The splits that have examples here."""
         return tuple(split for index, split in enumerate(SPLITS) if index in self.splits)

@@ -9,7 +9,8 @@ import optax
 from jaxtyping import Array, Float
 
 from core.measures import Measure
-from core.nn.model import Forward, Model, weights
+from core.nn.filters import weights
+from core.nn.model import Forward, Inputs, Model
 from core.nn.units import relative
 from core.objectives import Targets
 
@@ -17,29 +18,29 @@ DORMANT_BELOW = 0.1
 
 
 class Inspection(NamedTuple):
-    """The network that is trained, on a sample of the training examples of the task that ended.
+    """What a `TaskMeasure` gets: the trained network, on some of the training examples.
 
     Attributes:
         model, initial_model: The network now, and before the first task.
         inputs, targets: The sample, as the task presents it.
         forward: The model's pass over it, in training mode.
-        gradients: Of its mean loss, without penalties, shaped like `parameters(model)`.
+        gradients: The gradient of its mean loss without penalties, like `parameters(model)`.
     """
 
     model: Model
     initial_model: Model
-    inputs: Float[Array, "batch ..."]
+    inputs: Inputs
     targets: Targets
     forward: Forward
     gradients: Model
 
 
 class TaskMeasure(Measure, abc.ABC):
-    """Columns that are measured once per task."""
+    """Adds columns to the results table, measured at each task's end. List them in `names`."""
 
     @abc.abstractmethod
     def __call__(self, inspection: Inspection) -> Mapping[str, Float[Array, ""]]:
-        """Each of `names`."""
+        """Returns a scalar for each of `names`."""
 
 
 class Diagnostics(TaskMeasure):

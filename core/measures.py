@@ -25,13 +25,13 @@ class Measure:
 
 
 class StepMeasure(Measure, abc.ABC):
-    """Columns that are each a mean over a task's steps."""
+    """Adds columns to the results table, each a mean over a task's steps. List them in `names`."""
 
     @abc.abstractmethod
     def __call__(
         self, learner: Learner, step: Step, feedback: Feedback
     ) -> Mapping[str, Float[Array, ""]]:
-        """Each of `names`. The learner is the one after the step."""
+        """Returns a scalar for each of `names`. The learner is the one after the step."""
 
 
 class RunningSums(eqx.Module):
@@ -42,12 +42,12 @@ class RunningSums(eqx.Module):
 
     @classmethod
     def empty(cls, names: Iterable[str]) -> "RunningSums":
-        """A tally of no steps."""
+        """Returns the sums of no steps."""
         zeros = {name: jnp.zeros(()) for name in names}
         return cls(zeros, dict(zeros))
 
     def add(self, values: Mapping[str, Float[Array, ""]]) -> "RunningSums":
-        """The tally with one more step."""
+        """Returns the sums with one more step."""
         terms = {name: values[name] - self.errors[name] for name in self.sums}
         sums = {name: self.sums[name] + terms[name] for name in self.sums}
         errors = {name: (sums[name] - self.sums[name]) - terms[name] for name in self.sums}

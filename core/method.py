@@ -13,7 +13,8 @@ from equinox.internal import unvmap_any
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from core.hyperparameters import Space, Value, declared
-from core.nn.model import Design, Model, parameters
+from core.nn.filters import differentiate, parameters
+from core.nn.model import Design, Forward, Inputs, Model, apply_model
 from core.objectives import Objective, Targets
 from core.random import device_key
 
@@ -22,10 +23,11 @@ State = TypeVar("State")
 RESETS_UNITS = "resets hidden units"
 REINITIALISES = "reinitialises the network between tasks"
 STARTS_OVER = "starts every task from nothing"
+AVERAGES_WEIGHTS = "keeps a moving average of the weights in its optimiser"
 
 
 class Learner(eqx.Module):
-    """All that one trial has learned.
+    """The state of one trial that a method may read and change.
 
     Attributes:
         model: The network that is trained.
@@ -40,7 +42,7 @@ class Learner(eqx.Module):
     units_reset: Int[Array, ""]
 
     def replace(self, **changes: Any) -> "Learner":
-        """A copy with other values in some fields."""
+        """Returns a copy with other values in some fields."""
         return dataclasses.replace(self, **changes)
 
 
@@ -53,43 +55,77 @@ class Step:
         seed: The trial's seed.
         inputs, targets: This step's batch, as the task presents it.
         design: What the model was built from.
-        objective: The loss.
+        objective: The loss, with the task's class mask if it has one.
         optimizer: The transformation in use.
-        task_steps: The length of a task.
+        task_steps: The length of this task. It is traced only if tasks differ in length.
+        task_ends: If they do, the steps done at the end of each.
+        tasks: Their number.
+        before_task: What the shift does to the learner before each task.
     """
 
     count: Int[Array, ""]
     seed: Int[Array, ""]
-    inputs: Float[Array, "batch ..."]
+    inputs: Inputs
     targets: Targets
     design: Design
     objective: Objective
     optimizer: optax.GradientTransformation
-    task_steps: int = 1
+    task_steps: int | Int[Array, ""] = 1
+    task_ends: Int[Array, " tasks"] | None = None
+    tasks: int | Int[Array, ""] = 1
+    before_task: tuple[Callable[[Learner, "Step"], Learner], ...] = ()
+
+    @property
+    def task(self) -> Int[Array, ""]:
+        """The index of this step's task, from 0."""
+        if self.task_ends is None:
+            return self.count // self.task_steps
+        return (self.task_ends <= self.count).sum(dtype=self.count.dtype)
+
+    @property
+    def task_start(self) -> Int[Array, ""]:
+        """The value of `count` at this task's first step."""
+        if self.task_ends is None:
+            return self.task * self.task_steps
+        return self.task_ends[self.task] - self.task_steps
+
+    @property
+    def total_steps(self) -> int | Int[Array, ""]:
+        """The length of the whole trial."""
+        return self.tasks * self.task_steps if self.task_ends is None else self.task_ends[-1]
 
     def key(self, purpose: str) -> PRNGKeyArray:
-        """A key that depends on the seed, the step and `purpose` alone."""
+        """Returns a random key that depends on the seed, the step and `purpose` alone."""
         return device_key(self.seed, purpose, self.count)
 
     def every(self, period: Int[ArrayLike, ""]) -> Bool[Array, ""]:
-        """Whether a positive multiple of `period` steps is done."""
+        """Returns whether the steps done so far are a positive multiple of `period`."""
         return (self.count > 0) & (self.count % period == 0)
 
+    def forward(
+        self, model: Model, inputs: Inputs | None = None, *, training: bool = True
+    ) -> Forward:
+        """Calls a model on this batch, or on `inputs`, with this step's dropout masks."""
+        inputs = self.inputs if inputs is None else inputs
+        return apply_model(model, inputs, training=training, key=self.key("forward pass"))
+
     def gradients(self, model: Model) -> Model:
-        """Those of this batch's loss without penalties, at the cost of one more pair of passes."""
+        """Returns the gradient of this batch's loss, without penalties.
 
-        def loss(trained: Model) -> Array:
-            outputs = eqx.combine(trained, model)(self.inputs, training=True).outputs
-            return self.objective.loss(outputs, self.targets)
+        It costs one more forward and backward pass.
+        """
 
-        return jax.grad(loss)(parameters(model))
+        def loss(model: Model) -> tuple[Array, None]:
+            return self.objective.loss(self.forward(model).outputs, self.targets), None
+
+        return differentiate(loss, model)[0]
 
     def fresh_model(self) -> Model:
-        """A newly initialised model."""
+        """Returns a newly initialised model, drawn for this seed and step."""
         return self.design.build(key=self.key("fresh model"))
 
     def fresh_optimizer_state(self, model: Model) -> optax.OptState:
-        """The state of an optimiser that has not yet taken a step."""
+        """Returns the state that the optimiser would start from with this model."""
         return self.optimizer.init(parameters(model))  # pyright: ignore[reportArgumentType]
 
 
@@ -100,7 +136,7 @@ class Feedback(NamedTuple):
         model: The model at those weights.
         loss: The batch's mean loss, without penalties.
         activations: One array for each hidden layer.
-        gradients: Of the loss with its penalties, shaped like `parameters(model)`.
+        gradients: The gradient of the loss with its penalties, shaped like `parameters(model)`.
     """
 
     model: Model
@@ -128,22 +164,22 @@ class Method(eqx.Module):
     roles: ClassVar[tuple[str, ...]] = ()
 
     def shape(self, design: Design) -> Design:
-        """The design to train. It may depend on static fields only.
+        """Returns the design to build the model from, by static fields alone.
 
         Raise `InputError` here for a model that the method cannot work on.
         """
         return design
 
     def prepare(self, model: Model) -> Model:
-        """The model to start from, given the one that the seed has drawn."""
+        """Returns the model to start from, given the one that the seed has drawn."""
         return model
 
     def init(self, model: Model) -> PyTree:
-        """The method's own state, which is carried and saved as `learner.memory`."""
+        """Returns the method's own state, which is carried and saved as `learner.memory`."""
         return None
 
     def optimizer(self) -> optax.GradientTransformation | None:
-        """A transformation to use in place of the shared optimisers and their L2 term."""
+        """Returns an Optax transformation to replace the shared optimisers and their L2 term."""
         return None
 
     def between_tasks(self, learner: Learner, step: Step) -> Learner:
@@ -159,13 +195,13 @@ class Method(eqx.Module):
         return learner
 
     def penalty(self, learner: Learner) -> Float[ArrayLike, ""]:
-        """A term added to the loss, differentiated with respect to `learner.model`."""
+        """Returns a term of the loss, differentiated with respect to `learner.model`."""
         return 0.0
 
     def optimizer_arguments(
         self, learner: Learner, step: Step, feedback: Feedback
     ) -> dict[str, Any]:
-        """Extra keyword arguments for the transformation's `update`."""
+        """Returns extra keyword arguments for the transformation's `update`."""
         return {}
 
     def after_step(self, learner: Learner, step: Step, feedback: Feedback) -> Learner:
@@ -173,22 +209,22 @@ class Method(eqx.Module):
         return learner
 
     def evaluated(self, learner: Learner) -> Model:
-        """The model to score at a task's end."""
+        """Returns the model to score at a task's end."""
         return learner.model
 
     @classmethod
     def space(cls) -> Space:
-        """The method's own hyperparameters."""
+        """Returns the method's own hyperparameters."""
         return declared(cls)
 
     @classmethod
     def create(cls, values: Mapping[str, Value]) -> Self:
-        """The method with these values of its own hyperparameters."""
+        """Makes the method with these values of its own hyperparameters."""
         return cls(**values)
 
     @classmethod
     def defines(cls, hook: str) -> bool:
-        """Whether the method overrides a hook."""
+        """Returns whether the method overrides a hook."""
         return any(hook in vars(base) for base in cls.__mro__[: cls.__mro__.index(Method)])
 
 
@@ -198,9 +234,10 @@ HOOKS = tuple(
 
 
 def when(due: Bool[Array, ""], action: Callable[[State], State], state: State) -> State:
-    """`action(state)` if `due`, else `state`, at no cost unless some trial on the device is due.
+    """Returns `action(state)` if `due` is true, and `state` otherwise.
 
-    Under vmap, a plain `lax.cond` on a trial's own condition would run the action at every step.
+    Use it in place of `if` on a traced condition. The action runs only at steps where some trial on
+    the device is due, whereas `lax.cond` under vmap would run it at every step.
     """
 
     def act(state: State) -> State:

@@ -1,35 +1,38 @@
 """What a model is trained to do: its loss and its other scores, per example."""
 
 import abc
-import dataclasses
 from typing import ClassVar
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Shaped
+from jaxtyping import Array, Bool, Float, Shaped
 
-Outputs = Float[Array, "batch outputs"]
+Outputs = Float[Array, "batch ... outputs"]
 Targets = Shaped[Array, "batch ..."]
 PerExample = Float[Array, " batch"]
 
 
-class Objective(abc.ABC):
-    """A loss, and whatever else is scored beside it."""
+class Objective(eqx.Module):
+    """A loss, and any other scores. Each gives columns such as `test_loss` and `online_loss`.
 
-    names: ClassVar[tuple[str, ...]]
+    Attributes:
+        names: The scores' names, which include `loss`.
+    """
+
+    names: ClassVar[tuple[str, ...]] = ("loss",)
 
     @abc.abstractmethod
     def scores(self, outputs: Outputs, targets: Targets) -> dict[str, PerExample]:
-        """Each of `names`, which include `loss`."""
+        """Returns one value per example for each of `names`."""
 
     def loss(self, outputs: Outputs, targets: Targets) -> Float[Array, ""]:
-        """The batch's mean loss."""
+        """Returns the batch's mean loss."""
         return self.scores(outputs, targets)["loss"].mean()
 
 
-@dataclasses.dataclass(frozen=True)
 class Classification(Objective):
-    """Softmax cross-entropy, with accuracy."""
+    """Softmax cross-entropy, with accuracy. With a label per token, both are means over tokens."""
 
     names: ClassVar = ("loss", "accuracy")
 
@@ -38,14 +41,40 @@ class Classification(Objective):
         chosen = jax.nn.one_hot(targets, outputs.shape[-1], dtype=bool)
         loss = -jnp.where(chosen, jax.nn.log_softmax(outputs), 0).sum(-1)
         correct = outputs.argmax(-1).astype(targets.dtype) == targets
-        return {"loss": loss, "accuracy": correct.astype(outputs.dtype)}
+        return {"loss": _per_example(loss), "accuracy": _per_example(correct.astype(outputs.dtype))}
 
 
-@dataclasses.dataclass(frozen=True)
 class Regression(Objective):
-    """The mean squared error over the outputs."""
-
-    names: ClassVar = ("loss",)
+    """The squared error, as a mean over the outputs."""
 
     def scores(self, outputs: Outputs, targets: Targets) -> dict[str, PerExample]:
-        return {"loss": jnp.square(outputs - targets).mean(-1)}
+        return {"loss": _per_example(jnp.square(outputs - targets))}
+
+
+class Masked(Objective):
+    """An objective over some of the classes. The others get no probability and no gradient."""
+
+    unmasked: Objective
+    class_mask: Bool[Array, " outputs"]
+
+    @property
+    def names(self) -> tuple[str, ...]:  # pyright: ignore[reportIncompatibleVariableOverride]
+        return self.unmasked.names
+
+    def scores(self, outputs: Outputs, targets: Targets) -> dict[str, PerExample]:
+        return self.unmasked.scores(self.hide(outputs), targets)
+
+    def hide(self, outputs: Outputs) -> Outputs:
+        """Returns the logits with the lowest float in place of those that are masked."""
+        # Not -inf, which gives NaN in a loss that multiplies by a one-hot label.
+        shown = jnp.broadcast_to(self.class_mask, outputs.shape)
+        return jnp.where(shown, outputs, jnp.finfo(outputs.dtype).min)
+
+
+def masked(objective: Objective, class_mask: Bool[Array, " outputs"] | None) -> Objective:
+    """Returns the objective over the classes that a task allows; without a mask, over all."""
+    return objective if class_mask is None else Masked(objective, class_mask)
+
+
+def _per_example(values: Float[Array, "batch ..."]) -> PerExample:
+    return values.mean(tuple(range(1, values.ndim))) if values.ndim > 1 else values

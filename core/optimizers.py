@@ -11,7 +11,7 @@ import optax
 from jaxtyping import Array, Float, Int
 
 from core.hyperparameters import searched
-from core.nn.units import map_units
+from core.nn.unit_paths import map_units
 
 Scalar = Float[Array, ""]
 

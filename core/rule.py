@@ -12,7 +12,8 @@ from jaxtyping import Array, ArrayLike, Float
 
 from core.hyperparameters import Value, declared
 from core.method import Feedback, Learner, Method, Step
-from core.nn.model import Forward, Model, parameters, weights
+from core.nn.filters import differentiate, parameters, weights
+from core.nn.model import Forward, Model
 from core.optimizers import OPTIMIZERS, Optimizer
 
 
@@ -53,13 +54,12 @@ class Rule(eqx.Module):
         learner = self.method.before_step(learner, step)
         trained: Any = parameters(learner.model)
 
-        def objective(trained: Model) -> tuple[Array, tuple[Forward, dict[str, Array]]]:
-            model = eqx.combine(trained, learner.model)
-            forward = model(step.inputs, training=True)
+        def loss(model: Model) -> tuple[Array, tuple[Forward, dict[str, Array]]]:
+            forward = step.forward(model)
             scores = jax.tree.map(jnp.mean, step.objective.scores(forward.outputs, step.targets))
             return scores["loss"] + self._penalty(learner.replace(model=model)), (forward, scores)
 
-        gradients, (forward, scores) = jax.grad(objective, has_aux=True)(trained)
+        gradients, (forward, scores) = differentiate(loss, learner.model)
         feedback = Feedback(learner.model, scores["loss"], forward.activations, gradients)
         updates, optimizer_state = self.transformation().update(
             gradients,
@@ -79,5 +79,5 @@ class Rule(eqx.Module):
 
 
 def squared_norm(tree: Any) -> Float[Array, ""]:
-    """The sum of the squares of all elements."""
+    """Returns the sum of the squares of all elements of a pytree."""
     return sum((jnp.square(leaf).sum() for leaf in jax.tree.leaves(tree)), jnp.zeros(()))

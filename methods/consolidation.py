@@ -1,13 +1,14 @@
 """What the streaming forms of EWC, MAS, SI and RWalk share (Elsayed and Mahmood, 2024)."""
 
 import abc
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import optax
 from jaxtyping import Array, Float
 
 from core import Method, searched
+from core.method import AVERAGES_WEIGHTS
 from methods.averages import moving_average
 from methods.grid import BETAS, KAPPAS, LEARNING_RATES
 
@@ -18,6 +19,8 @@ class Consolidation(Method):
     With no task boundaries to take a snapshot at, the past is a moving average with decay
     `beta_weight`. The averages inside the importance Ω decay with `beta_importance`.
     """
+
+    roles: ClassVar = (AVERAGES_WEIGHTS,)
 
     lr: Float[Array, ""] = searched(*LEARNING_RATES, at_least=0)
     kappa: Float[Array, ""] = searched(*KAPPAS, at_least=0)

@@ -1,5 +1,6 @@
 """Hare & Tortoise (Lee et al., 2024)."""
 
+import equinox as eqx
 import jax
 from jaxtyping import Array, Float, Int
 
@@ -28,10 +29,9 @@ class HareTortoise(Method):
     def after_step(self, learner: Learner, step: Step, feedback: Feedback) -> Learner:
         tortoise = jax.tree.map(
             lambda tortoise, hare: self.momentum * tortoise + (1 - self.momentum) * hare,
-            learner.memory,
-            learner.model,
+            *eqx.filter((learner.memory, learner.model), eqx.is_inexact_array),
         )
-        return learner.replace(memory=tortoise)
+        return learner.replace(memory=eqx.combine(tortoise, learner.model))
 
     def evaluated(self, learner: Learner) -> Model:
         return learner.memory

@@ -32,10 +32,11 @@ def _hidden_weights(model: Model) -> list[Array]:
     """The weights of all layers but the output's."""
     layers: list[Layer] = []
     map_layers(layers.append, model)
-    producers = [units.producer for units in model.hidden()]
+    producers = [units.producer.weight for units in model.hidden()]
     # A ResNet declares only some of its convolutions as producers of units.
     return [
         layer.weight
         for layer in layers
-        if not isinstance(layer, Dense | eqx.nn.Linear) or any(layer is it for it in producers)
+        if not isinstance(layer, Dense | eqx.nn.Linear)
+        or any(layer.weight is it for it in producers)
     ]

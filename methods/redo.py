@@ -24,7 +24,7 @@ class ReDo(Method):
 
     def before_step(self, learner: Learner, step: Step) -> Learner:
         def act(learner: Learner) -> Learner:
-            activations = learner.model(step.inputs, training=True).activations
+            activations = step.forward(learner.model).activations
             layers = zip(learner.model.hidden(), activations, strict=True)
             activity = [units.mean(jnp.abs(h)) for units, h in layers]
             return recycle(learner, activity, self.threshold, step)

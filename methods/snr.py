@@ -78,7 +78,7 @@ class SNR(Method):
 
     def between_tasks(self, learner: Learner, step: Step) -> Learner:
         learner = self.before_step(learner, step)  # Resets that are due go by the old thresholds.
-        due = (step.count // step.task_steps) % self.update_every == 0
+        due = step.task % self.update_every == 0
         watches = tuple(when(due, lambda w: self._adapted(w, step), w) for w in learner.memory)
         return learner.replace(memory=watches)
 

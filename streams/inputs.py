@@ -8,10 +8,11 @@ from core.errors import InputError
 from streams.datasets import Dataset
 
 _CHUNK = 4096
+_LARGEST_TOKEN = 2**24  # Data sets hold float32, which rounds larger whole numbers.
 
 
 def prepare(dataset: Dataset, pool: int = 1, scaling: str = "standard") -> Examples:
-    """The training inputs followed by the test inputs.
+    """Returns the training inputs followed by the test inputs.
 
     Args:
         dataset: The data set.
@@ -31,6 +32,18 @@ def prepare(dataset: Dataset, pool: int = 1, scaling: str = "standard") -> Examp
         for values in (centre, 1 / deviation)
     )
     return Examples(inputs.reshape(len(inputs), -1), centre, scale, shape)
+
+
+def prepare_tokens(dataset: Dataset, pool: int = 1) -> Examples:
+    """The same for a model with `integer_inputs`: as int32, and not scaled."""
+    inputs = _pooled(np.concatenate([dataset.train_inputs, dataset.test_inputs]), pool)
+    wrong = (inputs != np.round(inputs)) | (inputs < 0) | (inputs >= _LARGEST_TOKEN)
+    if wrong.any():
+        raise InputError(
+            f"The model has integer_inputs, but {dataset.name} holds the input {inputs[wrong][0]}. "
+            f"Give a data set of whole numbers from 0 to {_LARGEST_TOKEN - 1:,}."
+        )
+    return Examples(inputs.astype(np.int32).reshape(len(inputs), -1), None, None, inputs.shape[1:])
 
 
 def _pooled(inputs: Shaped[np.ndarray, "examples ..."], pool: int) -> np.ndarray:

@@ -2,12 +2,14 @@
 
 import dataclasses
 import functools
-import math
 from collections.abc import Sequence
 
 import grain
+import jax
+import numpy as np
 
 from core.data import Batches, EvalSet
+from core.errors import InputError
 from streams.shifts import Task
 from streams.stream import Stream
 
@@ -19,6 +21,7 @@ class Block:
     Attributes:
         start, stop: The steps done before and after it, over all tasks.
         starts_task, ends_task: Whether it holds the task's first step, and its last.
+        task_steps: The length of the whole task.
         batches: One entry per seed.
         eval_sets: Likewise if the block ends a task, else empty.
     """
@@ -27,38 +30,47 @@ class Block:
     stop: int
     starts_task: bool
     ends_task: bool
+    task_steps: int
     batches: list[Batches]
     eval_sets: list[EvalSet]
 
 
 def blocks(stream: Stream, seeds: Sequence[int], length: int, start: int = 0) -> grain.IterDataset:
-    """The blocks from step `start` to the stream's end, each of at most `length` steps.
+    """Returns the blocks from step `start` to the stream's end, each of at most `length` steps.
 
     An element per example would be as slow as training; an element per block costs nothing,
     and so needs no reader threads.
     """
-    per_task = math.ceil(stream.steps / length)
+    firsts = np.r_[0, np.cumsum(-(-stream.lengths // length))]  # Each task's first block.
+    offsets = np.r_[0, stream.ends]
 
     @functools.lru_cache(maxsize=1)
     def tasks_at(index: int) -> list[Task]:
-        return [stream.task(seed, index) for seed in seeds]
+        tasks = [stream.task(seed, index) for seed in seeds]
+        if len({jax.tree.structure((t.view, t.class_mask, t.augmentation)) for t in tasks}) > 1:
+            raise InputError(
+                f"{type(stream.shift).__name__} gives task {index} a view, class_mask or "
+                "augmentation whose kind depends on the seed. Let only their arrays differ."
+            )
+        return tasks
 
     def load(number: int) -> Block:
-        index, within = divmod(number, per_task)
-        offset, tasks = index * stream.steps, tasks_at(index)
-        first = max(within * length, start - offset)
-        last = min((within + 1) * length, stream.steps)
+        index = int(firsts.searchsorted(number, "right")) - 1
+        within, offset = number - int(firsts[index]), int(offsets[index])
+        steps, tasks = int(stream.lengths[index]), tasks_at(index)
+        first, last = max(within * length, start - offset), min((within + 1) * length, steps)
         batches = [
             stream.batches(task, seed, index, first, last)
             for task, seed in zip(tasks, seeds, strict=True)
         ]
-        ends_task = last == stream.steps
         size = max(map(stream.eval_batches, tasks))
-        eval_sets = [stream.eval_set(task, size) for task in tasks if ends_task]
-        return Block(offset + first, offset + last, first == 0, ends_task, batches, eval_sets)
+        eval_sets = [stream.eval_set(task, size) for task in tasks if last == steps]
+        place = offset + first, offset + last, first == 0, last == steps
+        return Block(*place, steps, batches, eval_sets)
 
-    index, within = divmod(start, stream.steps)
-    numbers = grain.MapDataset.range(index * per_task + within // length, stream.tasks * per_task)
+    index = offsets.searchsorted(start, "right") - 1
+    first = firsts[index] + (start - offsets[index]) // length
+    numbers = grain.MapDataset.range(int(first), int(firsts[-1]))
     return numbers.map(load).to_iter_dataset(
         grain.ReadOptions(num_threads=0, prefetch_buffer_size=0)
     )

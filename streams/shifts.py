@@ -6,10 +6,14 @@ import math
 from typing import ClassVar, Literal
 
 import numpy as np
-from jaxtyping import Int, Shaped
+from jaxtyping import Bool, Int, Shaped
 
-from core.data import Reorder, View
+from core.boundary import Action
+from core.data import Augmentation, Reorder, View
+from core.engine.source import Source
 from core.errors import InputError
+from core.objectives import Classification, Objective, Regression
+from core.random import host_generator
 
 Indices = Int[np.ndarray, " chosen"]
 
@@ -23,7 +27,11 @@ class Task:
         targets: One for every example of the data set.
         view: Applied on the device to the inputs of all three splits.
         input_shape: (height, width, channels), or (features,).
-        classes: Their number; None for a regression.
+        classes: Their number in the data set; None for a regression.
+        class_mask: Which outputs the task uses. The others are hidden in training and scoring.
+        augmentation: Applied on the device to training batches alone, before the view.
+        inputs: Every example's input before it is standardised, to compute targets from.
+        seed, steps: The trial's seed, and the task's length, which `Shift.task_length` sets.
     """
 
     train: Indices
@@ -33,24 +41,66 @@ class Task:
     view: View
     input_shape: tuple[int, ...]
     classes: int | None
+    class_mask: Bool[np.ndarray, " outputs"] | None = None
+    augmentation: Augmentation | None = None
+    inputs: Shaped[np.ndarray, "examples ..."] | None = dataclasses.field(default=None, repr=False)
+    seed: int = 0
+    steps: int | None = None
+
+    def seed_generator(self, purpose: str) -> np.random.Generator:
+        """Returns a generator that gives the same draws in every task of this seed.
+
+        Use it for what lasts a whole trial, such as the order in which classes arrive.
+        """
+        return host_generator(self.seed, f"shift: {purpose}")
 
     def replace(self, **changes: object) -> "Task":
-        """A copy with other values in some fields."""
+        """Returns a copy with other values in some fields."""
         return dataclasses.replace(self, **changes)
 
 
 class Shift(abc.ABC):
-    """Makes each task from the unshifted one.
+    """Makes each task from the unshifted one. Only `__call__` has to be defined.
+
+    A shift's arguments are those of its class. They are given as `streams=[name:size=5]`, or from
+    Python as an instance of a dataclass, and become part of the setting's name.
 
     Attributes:
         score_rule: Whether a trial's score is the mean over its tasks, or its last task's.
+        metric: The column that studies judge by, unless `metric=` is given. None leaves the choice
+            to them.
     """
 
     score_rule: ClassVar[Literal["mean", "final"]] = "mean"
+    metric: ClassVar[str | None] = None
 
     @abc.abstractmethod
     def __call__(self, base: Task, index: int, tasks: int, generator: np.random.Generator) -> Task:
-        """Task `index` of `tasks`. The generator depends on the seed and the index alone."""
+        """Returns task `index` of `tasks`. The generator depends on the seed and `index` alone."""
+
+    def task_length(self, index: int, tasks: int, steps: int) -> int:
+        """Returns the number of steps in task `index`, given the launch's `steps=`."""
+        return steps
+
+    def head_size(self, base: Task) -> int:
+        """Returns the number of the model's outputs."""
+        return base.classes or base.targets.shape[-1]
+
+    def objective(self, base: Task) -> Objective:
+        """Returns the loss to train on, with the other scores."""
+        return Regression() if base.classes is None else Classification()
+
+    def before_task(self) -> tuple[Action, ...]:
+        """Returns what is done to every method's learner before each task, the first included.
+
+        Each is a function of the learner and the step, such as `core.zero_head`. They run in order,
+        after the method's own `between_tasks`.
+        """
+        return ()
+
+    def data_source(self) -> Source:
+        """Returns what feeds the trial its batches. By default they are the task's examples."""
+        return Source()
 
 
 class Shuffled(Shift):

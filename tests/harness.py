@@ -40,12 +40,23 @@ class Stepper:
     """Holds a learner, and calls a rule on it as the engine does."""
 
     def __init__(
-        self, method, values, design=TINY_MLP, model=None, objective=None, seed=0, task_steps=1
+        self,
+        method,
+        values,
+        design=TINY_MLP,
+        model=None,
+        objective=None,
+        seed=0,
+        task_steps=1,
+        shapes_only=False,
     ):
         self.rule = jax.tree.map(lambda leaf: leaf[0], stack([Rule.create(method, values)]))
         self.design = self.rule.method.shape(design)
         self.objective, self.seed, self.count = objective or Classification(), seed, 0
         self.task_steps = task_steps
+        if shapes_only:
+            self.learner = jax.eval_shape(lambda it: self.rule.start(it), self.design.outline)
+            return
         if model is None:
             model = _build(self.design, np.int32(seed))
         self.learner = self.rule.start(model)

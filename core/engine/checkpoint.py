@@ -77,7 +77,7 @@ class Snapshot:
             lambda shape: np.full((trials, *shape.shape), np.nan, shape.dtype), outline.tally
         )
         defaults = flatten(
-            dataclasses.replace(outline, learner=None, tally=untallied, diverged=None)
+            dataclasses.replace(outline, learner=None, tally=untallied, diverged=None, source=None)
         )
         return unflatten(outline, defaults | self.state)
 

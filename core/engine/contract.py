@@ -1,11 +1,7 @@
-"""What the engine relies on in a method, checked by tracing it. Each breach says what to change."""
+"""What the engine relies on in a user's classes, checked by tracing them."""
 
-import contextlib
 import dataclasses
-import sysconfig
-import traceback
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
 import equinox as eqx
@@ -14,43 +10,28 @@ import jax.extend.core
 import jax.numpy as jnp
 import numpy as np
 
+from core.data import Batches, Examples
 from core.diagnostics import Inspection, TaskMeasure
 from core.engine import trial
 from core.engine.pack import stack
-from core.engine.trial import TrialSpec
-from core.errors import InputError
-from core.method import RESETS_UNITS, Feedback, Learner, Method
-from core.nn.model import Design, Model, parameters
-from core.nn.norms import BatchNorm, LayerNorm
-from core.nn.units import Part, map_units
-from core.objectives import Regression
+from core.engine.trial import Position, TrialSpec
+from core.engine.user_errors import ContractError, user_code_errors
+from core.method import RESETS_UNITS, Feedback, Method, Step
+from core.nn.filters import parameters
+from core.nn.model import Design, Forward, Model, apply_model
+from core.nn.norms import BatchNorm
+from core.nn.unit_paths import Part, map_units
+from core.nn.units import Norm
+from core.objectives import Classification, Objective, Regression
 from core.rule import Rule
-
-_TRACED = (
-    jax.errors.ConcretizationTypeError,
-    jax.errors.TracerArrayConversionError,
-    jax.errors.TracerIntegerConversionError,
-    jax.errors.NonConcreteBooleanIndexError,
-)
-_TRACED_ADVICE = (
-    "Hyperparameters, the step count and all state are traced arrays here. Use jnp.where or "
-    "core.when for `if`, jnp for NumPy and math, and masks for boolean indexing."
-)
-_SCHEDULE_ADVICE = (
-    "Some of Optax's schedules take no traced argument. Make one with a peak of 1, and pass "
-    "`lambda count: self.lr * schedule(count)`."
-)
-
-
-class ContractError(InputError):
-    """A method or model breaks what the engine relies on."""
 
 
 def shaped(method: Method, design: Design) -> Design:
-    """The method's design. A model on which it would be Online under another name is refused."""
+    """Returns the method's design, and refuses a model on which the method would do nothing."""
     name, model = type(method).__name__, design.model.__name__
     with user_code_errors(model):
         before = design.outline
+        before.hidden()
     with user_code_errors(f"{name}.shape"):
         result = method.shape(design)
         after = result.outline
@@ -63,7 +44,7 @@ def shaped(method: Method, design: Design) -> Design:
     return result
 
 
-def check_by_tracing(problem: TrialSpec, rule: Rule, batch_size: int) -> None:
+def check_method(spec: TrialSpec, rule: Rule, batches: Batches, examples: Examples) -> None:
     """Checks that every hook traces, keeps shapes and types, and is a pure function."""
     name = type(rule.method).__name__
     for path, leaf in jax.tree.leaves_with_path(rule.method):
@@ -72,13 +53,10 @@ def check_by_tracing(problem: TrialSpec, rule: Rule, batch_size: int) -> None:
                 f"{name}{jax.tree_util.keystr(path)} is no number, so it cannot be traced. "
                 "Declare it with eqx.field(static=True)."
             )
-    arrays = jax.tree.map(lambda leaf: leaf[0], stack([rule]))
-    traces = [
-        jax.make_jaxpr(lambda *given: _walk(problem, batch_size, *given))(arrays, np.int32(0))
-        for _ in range(2)
-    ]
+    shapes = _shapes(rule, batches, examples)
+    traces = [jax.make_jaxpr(lambda *given: _call_hooks(spec, *given))(*shapes) for _ in range(2)]
     first, second = (jax.jit(jax.extend.core.jaxpr_as_fun(it)) for it in traces)
-    flat = jax.tree.leaves((arrays, np.int32(0)))
+    flat = jax.tree.leaves(shapes)
     if first.lower(*flat).as_text() != second.lower(*flat).as_text():
         raise ContractError(
             f"{name} does something else each time that it is traced, so a resumed trial would "
@@ -86,8 +64,31 @@ def check_by_tracing(problem: TrialSpec, rule: Rule, batch_size: int) -> None:
         )
 
 
+def check_task(
+    name: str, spec: TrialSpec, rule: Rule, batches: Batches, examples: Examples
+) -> None:
+    """Checks that the model fits the tasks of the shift `name`, and that a block of them traces."""
+
+    def train(rule: Rule, seed: jax.Array, batches: Batches, examples: Examples) -> None:
+        state, step = _first_step(spec, rule, seed, batches, examples)
+        _checked_forward(state.learner.model, step, spec.objective)
+        with user_code_errors(f"Training on {name}"):
+            for action in spec.before_task:
+                _require_like(f"{name}.before_task", action(state.learner, step), state.learner)
+            trial.train(spec, state, rule, seed, batches, examples, Position(seed, seed == 0))
+            found = {key: jnp.asarray(it) for key, it in spec.source.measure(state.source).items()}
+        _require_like(f"{name}'s source", found, dict.fromkeys(spec.source.names, jnp.zeros(())))
+
+    jax.eval_shape(train, *_shapes(rule, batches, examples))
+
+
 def check_units(design: Design) -> None:
     """Checks that a unit whose declared outgoing weights are zero no longer reaches the outputs."""
+    generator, shape = np.random.default_rng(0), (4, *design.input_shape)
+    tokens = design.vocabulary
+    inputs = (
+        generator.normal(size=shape) if tokens is None else generator.integers(tokens, size=shape)
+    )
 
     def cut(leaf: jax.Array, first: jax.Array, part: Part, _: int) -> jax.Array:
         return jnp.where(first, 0, leaf) if part == "outgoing" else leaf
@@ -97,15 +98,15 @@ def check_units(design: Design) -> None:
 
     def outputs() -> list[jax.Array]:
         model = trial.initial_model(design, jnp.int32(0))
-        # Behind a layer norm, every unit reaches the outputs through its neighbours.
+        # Behind a norm over the channels, every unit reaches the outputs through its neighbours.
         firsts = [
-            (jnp.arange(units.size) == 0) & (LayerNorm not in map(type, units.norms))
+            (jnp.arange(units.size) == 0)
+            & all(isinstance(norm, BatchNorm | None) for norm in units.norms)
             for units in model.hidden()
         ]
-        model = map_units(cut, model, firsts)
-        inputs = np.random.default_rng(0).normal(size=(4, *design.input_shape))
+        model, key = map_units(cut, model, firsts), jax.random.key(0)
         pair = model, map_units(disturb, model, firsts)
-        return [each(jnp.asarray(inputs), training=True).outputs for each in pair]
+        return [apply_model(it, jnp.asarray(inputs), training=True, key=key).outputs for it in pair]
 
     with user_code_errors(design.model.__name__):
         before, after = jax.jit(outputs)()
@@ -117,33 +118,32 @@ def check_units(design: Design) -> None:
         )
 
 
-@contextlib.contextmanager
-def user_code_errors(what: str) -> Iterator[None]:
-    """Turns an error in users' code into one that says where it arose."""
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:
-        reason = next(iter(str(error).strip().splitlines()), "")
-        advice = _TRACED_ADVICE if isinstance(error, _TRACED) else "Mend that line."
-        frames = traceback.extract_tb(error.__traceback__)
-        if isinstance(error, _TRACED) and any("schedules" in frame.filename for frame in frames):
-            advice = _SCHEDULE_ADVICE
-        message = f"{what} fails{_place(error)}: {type(error).__name__}: {reason.rstrip('.')}."
-        raise ContractError(f"{message} {advice}") from error
+def _shapes(rule: Rule, batches: Batches, examples: Examples) -> tuple[Any, ...]:
+    """Stand-ins for one trial's rule, seed, batches and examples."""
+    rule, batches = jax.tree.map(lambda leaf: leaf[0], stack([(rule, batches)]))
+    return jax.eval_shape(lambda *given: given, rule, np.int32(0), batches, examples)
 
 
-def _walk(problem: TrialSpec, batch_size: int, rule: Rule, seed: jax.Array) -> Any:
-    """Calls each hook once, and returns all that they gave."""
-    method, design, name = rule.method, problem.design, type(rule.method).__name__
-    inputs = jnp.zeros((batch_size, *design.input_shape))
-    regression = isinstance(problem.objective, Regression)
-    targets = jnp.zeros((batch_size, design.outputs)) if regression else jnp.zeros(batch_size, "i")
-    with user_code_errors(design.model.__name__):
-        model = trial.initial_model(design, seed)
-        forward = model(inputs, training=True)
-        _check_forward(model, forward, (batch_size, design.outputs))
+def _first_step(
+    spec: TrialSpec, rule: Rule, seed: jax.Array, batches: Batches, examples: Examples
+) -> tuple[trial.TrialState, Step]:
+    with user_code_errors(spec.design.model.__name__):
+        model = trial.initial_model(spec.design, seed)
+    with user_code_errors(f"Starting {type(rule.method).__name__}"):
+        state = jax.tree.map(jnp.asarray, trial.start(spec, model, rule, seed))
+    position = Position(seed, seed == 0)
+    with user_code_errors("The first batch"):
+        carry, _, step = trial.begin_block(spec, state, rule, seed, batches, examples, position)
+        return dataclasses.replace(state, learner=carry.learner, source=carry.source), step()
+
+
+def _call_hooks(
+    spec: TrialSpec, rule: Rule, seed: jax.Array, batches: Batches, examples: Examples
+) -> Any:
+    """Calls each hook and measure once, and returns all that the hooks gave."""
+    method, name = rule.method, type(rule.method).__name__
+    with user_code_errors(spec.design.model.__name__):
+        model = trial.initial_model(spec.design, seed)
 
     def hook(title: str, like: Any, function: Callable[..., Any], *arguments: Any) -> Any:
         with user_code_errors(f"{name}.{title}"):
@@ -156,11 +156,12 @@ def _walk(problem: TrialSpec, batch_size: int, rule: Rule, seed: jax.Array) -> A
     for leaf in jax.tree.leaves(hook("init", None, method.init, model)):
         if not eqx.is_array_like(leaf):
             raise ContractError(f"{name}.init returns {leaf!r}. Return arrays, or a tree of them.")
-    learner: Learner = jax.tree.map(jnp.asarray, hook("optimizer", None, rule.start, model))
-    step = problem.step(rule, seed, seed, inputs, targets)
+    hook("optimizer", None, rule.start, model)
+    state, step = _first_step(spec, rule, seed, batches, examples)
+    learner, forward = state.learner, _checked_forward(model, step, spec.objective)
     feedback = Feedback(model, jnp.zeros(()), forward.activations, parameters(model))
-    inspection = Inspection(model, model, inputs, targets, forward, feedback.gradients)
-    for measure in problem.measures:
+    inspection = Inspection(model, model, step.inputs, step.targets, forward, feedback.gradients)
+    for measure in spec.measures:
         given: list[Any] = (
             [inspection] if isinstance(measure, TaskMeasure) else [learner, step, feedback]
         )
@@ -179,16 +180,20 @@ def _walk(problem: TrialSpec, batch_size: int, rule: Rule, seed: jax.Array) -> A
     ]
 
 
-def _check_forward(model: Model, forward: Any, shape: tuple[int, int]) -> None:
-    name = type(model).__name__
-    if getattr(getattr(forward, "outputs", None), "shape", None) != shape:
-        raise ContractError(f"{name} must return a core.Forward with outputs of shape {shape}.")
+def _checked_forward(model: Model, step: Step, objective: Objective) -> Forward:
+    name = step.design.model.__name__
+    with user_code_errors(name):
+        step.forward(model, training=False)
+        forward = step.forward(model)
+    if not hasattr(getattr(forward, "outputs", None), "shape"):
+        raise ContractError(f"{name} must return a core.Forward.")
     _require_like(f"{name}'s Forward.model", forward.model, model)
+    _check_scores(forward.outputs, step, objective)
     for norm in (norm for units in model.hidden() for norm in units.norms):
-        if not isinstance(norm, BatchNorm | LayerNorm | None):
+        if not isinstance(norm, Norm | None):
             raise ContractError(
                 f"{name}.hidden lists a {type(norm).__module__}.{type(norm).__name__}, which "
-                "cannot be reset. Use core.LayerNorm or core.BatchNorm."
+                "cannot be reset. Use core.BatchNorm, or a layer, RMS or group norm."
             )
     channels = [units.size * units.copies for units in model.hidden()]
     if channels != [h.shape[-1] for h in forward.activations]:
@@ -196,9 +201,28 @@ def _check_forward(model: Model, forward: Any, shape: tuple[int, int]) -> None:
             f"{name}.hidden declares layers of {channels} outputs, but the activations have shapes "
             f"{[h.shape for h in forward.activations]}. Give one per layer, with channels last."
         )
+    return forward
+
+
+def _check_scores(outputs: jax.Array, step: Step, objective: Objective) -> None:
+    """Outputs and targets that only broadcast against each other would give a wrong loss."""
+    name, size = step.design.model.__name__, step.design.outputs
+    if isinstance(objective, Classification | Regression):
+        rows = step.targets.shape[: -1 if isinstance(objective, Regression) else None]
+        if outputs.shape != (*rows, size):
+            raise ContractError(
+                f"{name} must return a core.Forward with outputs of shape {(*rows, size)}, one row "
+                f"for each of the targets, and gives {outputs.shape}."
+            )
+    title = f"{type(objective).__name__}.scores"
+    with user_code_errors(title):
+        scores = dict(step.objective.scores(outputs, step.targets))
+    _require_like(title, scores, dict.fromkeys(objective.names, jnp.zeros(len(outputs))))
 
 
 def _require_like(what: str, found: Any, expected: Any) -> None:
+    if isinstance(expected, dict) and found.keys() != expected.keys():
+        raise ContractError(f"{what} gives {list(found)}, but its `names` are {list(expected)}.")
     if jax.tree.structure(found) != jax.tree.structure(expected):
         raise ContractError(
             f"{what} must return a {type(expected).__name__} of the structure that it was given, "
@@ -214,16 +238,3 @@ def _require_like(what: str, found: Any, expected: Any) -> None:
                 f"{what} gives {part} as {after}, which must be {before}. Keep shapes and types: "
                 "cast with astype, or start the state in its final form."
             )
-
-
-def _place(error: Exception) -> str:
-    """The innermost line that belongs neither to a library nor to the engine."""
-    engine = Path(__file__).parents[2]
-    own = tuple(str(engine / package) + "/" for package in ("core", "launch", "streams"))
-    frames = [
-        frame
-        for frame in traceback.extract_tb(error.__traceback__)
-        if not frame.filename.startswith((*own, sysconfig.get_path("stdlib"), "<frozen"))
-        and "-packages" not in frame.filename
-    ]
-    return f" at {frames[-1].filename}, line {frames[-1].lineno}" if frames else ""

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from core.nn.model import Design
+from core.nn.model import Design, apply_model
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,8 +28,11 @@ class Cost:
 @functools.cache
 def step_cost(design: Design, batch_size: int) -> Cost:
     """The cost of a step on that many examples."""
-    inputs = jax.ShapeDtypeStruct((batch_size, *design.input_shape), jnp.float32)
-    forward = jax.make_jaxpr(lambda model, x: model(x, training=True).outputs)
+    dtype = jnp.int32 if design.model.integer_inputs else jnp.float32
+    inputs = jax.ShapeDtypeStruct((batch_size, *design.input_shape), dtype)
+    forward = jax.make_jaxpr(
+        lambda model, x: apply_model(model, x, training=True, key=jax.random.key(0)).outputs
+    )
     products = list(_products(forward(design.outline, inputs).jaxpr))
     # The backward pass repeats each product twice, but needs no gradient for the inputs.
     flops = 3 * sum(flops for flops, _ in products) - (products[0][0] if products else 0)

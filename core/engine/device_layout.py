@@ -35,7 +35,7 @@ class DeviceLayout:
     """Configs by seeds, spread over a grid of devices.
 
     On the host, trials are numbered config by config. On the devices they have three axes:
-    device, seed, config. A seat that is left over repeats the last config or seed.
+    device, seed, config. A slot that is left over repeats the last config or seed.
     """
 
     configs: int
@@ -65,30 +65,36 @@ class DeviceLayout:
 
     @property
     def trials_per_device(self) -> int:
-        """How many seats each device has."""
-        return self._seats["trial"][0].size
+        """How many trials each device holds, padding included."""
+        return self._slots["trial"][0].size
 
     def share(self, device: int) -> tuple[list[int], list[int]]:
         """The configs and the seeds on the device of that number, without padding."""
-        configs, seeds = (np.unique(self._seats[per][device]) for per in ("config", "seed"))
+        configs, seeds = (np.unique(self._slots[per][device]) for per in ("config", "seed"))
         return configs.tolist(), seeds.tolist()
 
     def place(self, tree: PyTree, per: Per) -> PyTree:
         """Puts host arrays on the devices. Their first axis runs over `per`, if not `pack`."""
         if per == "pack":
             return jax.device_put(tree, self._sharding())
-        seated = jax.tree.map(lambda leaf: np.asarray(leaf)[self._seats[per]], tree)
-        return jax.device_put(seated, self._sharding(AXIS))
+        arranged = jax.tree.map(lambda leaf: np.asarray(leaf)[self._slots[per]], tree)
+        return jax.device_put(arranged, self._sharding(AXIS))
 
     def fetch(self, tree: PyTree) -> PyTree:
         """Brings arrays that vary by trial to the host, with one trial axis and no padding."""
-        seats = self._seats["trial"]
-        _, first = np.unique(seats, return_index=True)
-        index = np.unravel_index(first, seats.shape)
+        slots = self._slots["trial"]
+        _, first = np.unique(slots, return_index=True)
+        index = np.unravel_index(first, slots.shape)
         return jax.tree.map(lambda leaf: leaf[index], jax.device_get(tree))
 
+    def program(
+        self, function: Callable[..., Any], static: Any, per: tuple[Per, ...], donate: bool = False
+    ) -> Callable[..., Any]:
+        """Lifts `function(static, *arguments)` from one trial to placed arguments."""
+        return _program(function, static, per, self.devices, donate)
+
     @functools.cached_property
-    def _seats(self) -> dict[Per, Int[np.ndarray, "devices ..."]]:
+    def _slots(self) -> dict[Per, Int[np.ndarray, "devices ..."]]:
         configs = np.repeat(_deal(self.configs, self.config_groups), self.seed_groups, axis=0)
         seeds = np.tile(_deal(self.seeds, self.seed_groups), (self.config_groups, 1))
         trials = configs[:, None, :] * self.seeds + seeds[:, :, None]
@@ -98,10 +104,30 @@ class DeviceLayout:
         return NamedSharding(Mesh(np.array(self.devices), (AXIS,)), PartitionSpec(*axes))
 
 
+class EagerLayout:
+    """The layout of a single trial, whose functions run on plain arrays, without pmap or vmap."""
+
+    configs = seeds = 1
+
+    def place(self, tree: PyTree, per: Per) -> PyTree:
+        """Puts host arrays on the default device, without their first axis unless `per` is pack."""
+        return jax.tree.map(lambda leaf: jnp.asarray(leaf if per == "pack" else leaf[0]), tree)
+
+    def fetch(self, tree: PyTree) -> PyTree:
+        """Brings arrays to the host, with a trial axis."""
+        return jax.tree.map(lambda leaf: np.asarray(leaf)[None], tree)
+
+    def program(
+        self, function: Callable[..., Any], static: Any, per: tuple[Per, ...], donate: bool = False
+    ) -> Callable[..., Any]:
+        """Returns the function itself, with its first argument filled in."""
+        return functools.partial(function, static)
+
+
 def over_pack(
     function: Callable[..., Any], per: Sequence[Per], devices: tuple[Any, ...], donate: bool = False
 ) -> Callable[..., Any]:
-    """Lifts a function of one trial to seated arguments: pmap, then vmap over seeds and configs.
+    """Lifts a function of one trial to placed arguments: pmap, then vmap over seeds and configs.
 
     What depends on the seed alone, such as a batch or a draw of noise, is computed once for all
     configs on the device. With `donate`, the first argument's memory is reused for the result.
@@ -128,6 +154,18 @@ def over_pack(
         devices=devices,
         donate_argnums=(0,) if donate else (),
     )
+
+
+@functools.cache
+def _program(
+    function: Callable[..., Any],
+    static: Any,
+    per: tuple[Per, ...],
+    devices: tuple[Any, ...],
+    donate: bool,
+) -> Callable[..., Any]:
+    """One lifted function per structure, so that JAX finds its compiled programs again."""
+    return over_pack(functools.partial(function, static), per, devices, donate)
 
 
 def _together(function: Callable[..., Any], axes: Sequence[int | None]) -> Callable[..., Any]:

@@ -1,36 +1,48 @@
 """One trial as pure functions: start it, train it on a block of steps, score it."""
 
 import dataclasses
+import itertools
+from collections.abc import Callable
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, PyTree
 
+from core.boundary import Action
 from core.data import SPLITS, Batches, EvalSet, Examples
 from core.diagnostics import Inspection, TaskMeasure
+from core.engine.source import Block, Carry, Source
 from core.measures import RunningSums, StepMeasure
 from core.method import Learner, Step
-from core.nn.model import Design, Forward, Model, parameters
-from core.objectives import Objective
+from core.nn.filters import differentiate
+from core.nn.model import Design, Forward, Inputs, Model, apply_model
+from core.objectives import Objective, Targets, masked
 from core.random import device_key, seal_keys, unseal_keys
 from core.rule import Rule
+
+Columns = dict[str, Float[Array, ""]]
 
 
 @dataclasses.dataclass(frozen=True)
 class TrialSpec:
-    """What is static about a trial, beside the structure of its rule."""
+    """What is static about a trial, beside the structure of its rule.
+
+    Attributes:
+        task_steps: The length of every task, or of each if they differ.
+        before_task: What the protocol does before each task, after the method's own hook.
+        source: Where the batches come from.
+        tasks: Their number. Programs get it in `Position`, so that they do not depend on it.
+    """
 
     design: Design
     objective: Objective
     measures: tuple[StepMeasure | TaskMeasure, ...] = ()
-    task_steps: int = 1
-
-    def step(self, rule: Rule, count: Array, seed: Array, inputs: Array, targets: Array) -> Step:
-        """What a rule's hooks are told about a step."""
-        static = self.design, self.objective, rule.transformation(), self.task_steps
-        return Step(count, seed, inputs, targets, *static)
+    task_steps: int | tuple[int, ...] = 1
+    before_task: tuple[Action, ...] = ()
+    source: Source = Source()
+    tasks: int = dataclasses.field(default=1, compare=False)
 
     @property
     def step_measures(self) -> tuple[StepMeasure, ...]:
@@ -39,7 +51,7 @@ class TrialSpec:
 
     @property
     def task_measures(self) -> tuple[TaskMeasure, ...]:
-        """Those that are taken at a task's end."""
+        """The measures that are taken at a task's end."""
         return tuple(measure for measure in self.measures if isinstance(measure, TaskMeasure))
 
     @property
@@ -50,11 +62,17 @@ class TrialSpec:
 
 
 class TrialState(eqx.Module):
-    """All that a checkpoint needs to continue a trial, beside its step."""
+    """All that a checkpoint needs to continue a trial, beside its step.
+
+    Attributes:
+        tally: The running sums of the current task.
+        source: The state of the trial's `Source`.
+    """
 
     learner: Learner
     tally: RunningSums
     diverged: Bool[Array, "..."]
+    source: PyTree = None
 
 
 class Position(eqx.Module):
@@ -62,22 +80,62 @@ class Position(eqx.Module):
 
     count: Int[Array, ""]
     starts_task: Bool[Array, ""]
+    tasks: int | Int[Array, ""] = 1
 
 
 def initial_model(design: Design, seed: Int[Array, ""]) -> Model:
-    """The model that every config and method of this design and seed starts from."""
+    """Returns the model that every config and method of this design and seed starts from."""
     return design.build(key=device_key(seed, "initial model", 0))
 
 
-def start(problem: TrialSpec, model: Model, rule: Rule) -> TrialState:
-    """The state before the first step."""
-    return TrialState(
-        seal_keys(rule.start(model)), RunningSums.empty(problem.tallied), jnp.zeros((), bool)
+def start(spec: TrialSpec, model: Model, rule: Rule, seed: Int[Array, ""]) -> TrialState:
+    """Returns the state before the first step."""
+    source = spec.source.init(key=device_key(seed, "initial source", 0))
+    sums, diverged = RunningSums.empty(spec.tallied), jnp.zeros((), bool)
+    return seal_keys(TrialState(rule.start(model), sums, diverged, source))
+
+
+def begin_block(
+    spec: TrialSpec,
+    state: TrialState,
+    rule: Rule,
+    seed: Int[Array, ""],
+    batches: Batches,
+    examples: Examples,
+    position: Position,
+) -> tuple[Carry, Block, Callable[[], Step]]:
+    """Returns what the source gets for a block, and a function that makes its first step."""
+    objective, optimizer = masked(spec.objective, batches.class_mask), rule.transformation()
+    task_steps, task_ends = spec.task_steps, None
+    if isinstance(task_steps, tuple):
+        task_ends = jnp.array(list(itertools.accumulate(task_steps)), jnp.int32)
+        task_steps = jnp.array(task_steps, jnp.int32)[(task_ends <= position.count).sum()]
+
+    def step_at(count: Array, inputs: Inputs, targets: Targets) -> Step:
+        task = task_steps, task_ends, position.tasks, spec.before_task
+        return Step(count, seed, inputs, targets, spec.design, objective, optimizer, *task)
+
+    def update(carry: Carry, inputs: Inputs, targets: Targets) -> Carry:
+        step = step_at(carry.steps, inputs, targets)
+        learner, feedback, scores = rule.step(carry.learner, step)
+        values = {f"online_{name}": score for name, score in scores.items()}
+        for measure in spec.step_measures:
+            values.update(measure(learner, step, feedback))
+        return Carry(learner, carry.sums.add(values), carry.steps + 1, carry.source)
+
+    state = unseal_keys(state)
+    sums, units_reset = jax.tree.map(
+        lambda total: jnp.where(position.starts_task, jnp.zeros_like(total), total),
+        (state.tally, state.learner.units_reset),
     )
+    learner = state.learner.replace(units_reset=units_reset)
+    carry = Carry(learner, sums, position.count, state.source)
+    block = Block(update, position.starts_task, seed, batches, examples)
+    return carry, block, lambda: step_at(carry.steps, *spec.source.peek(carry, block))
 
 
 def train(
-    problem: TrialSpec,
+    spec: TrialSpec,
     state: TrialState,
     rule: Rule,
     seed: Int[Array, ""],
@@ -85,63 +143,44 @@ def train(
     examples: Examples,
     position: Position,
 ) -> TrialState:
-    """The state after one step on each batch, all of one task."""
-
-    def step_at(count: Array, indices: Array, targets: Array) -> Step:
-        inputs = examples.batch(indices, batches.view)
-        return problem.step(rule, count, seed, inputs, targets)
-
-    def advance(
-        carry: tuple[Learner, RunningSums, Array], batch: tuple[Array, Array]
-    ) -> tuple[tuple[Learner, RunningSums, Array], None]:
-        learner, tally, count = carry
-        step = step_at(count, *batch)
-        learner, feedback, scores = rule.step(learner, step)
-        values = {f"online_{name}": score for name, score in scores.items()}
-        for measure in problem.step_measures:
-            values.update(measure(learner, step, feedback))
-        return (learner, tally.add(values), count + 1), None
-
-    stream = jnp.asarray(batches.indices), jnp.asarray(batches.targets)
-    tally, units_reset = jax.tree.map(
-        lambda total: jnp.where(position.starts_task, jnp.zeros_like(total), total),
-        (state.tally, state.learner.units_reset),
-    )
-    learner = unseal_keys(state.learner).replace(units_reset=units_reset)
+    """Returns the state after a block of steps, all of one task."""
+    carry, block, first_step = begin_block(spec, state, rule, seed, batches, examples, position)
+    actions = [(position.starts_task, action) for action in spec.before_task]
     if rule.method.defines("between_tasks"):
-        first = step_at(position.count, stream[0][0], stream[1][0])
-        learner = jax.lax.cond(
-            position.starts_task & (position.count > 0),
-            lambda learner: rule.method.between_tasks(learner, first),
-            lambda learner: learner,
-            learner,
-        )
-    (learner, tally, _), _ = jax.lax.scan(advance, (learner, tally, position.count), stream)
-    watched = jax.tree.leaves((tally.sums["online_loss"], learner.model))
-    finite = jnp.stack([jnp.isfinite(leaf).all() for leaf in watched]).all()
-    return TrialState(seal_keys(learner), tally, state.diverged | ~finite)
+        actions.insert(0, (position.starts_task & (position.count > 0), rule.method.between_tasks))
+    for due, action in actions:
+        carry = carry._replace(learner=_act(due, action, carry.learner, first_step()))
+    learner, sums, _, source = spec.source.train(carry, block)
+    watched = eqx.filter((sums.sums["online_loss"], learner.model), eqx.is_inexact_array)
+    finite = jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(watched)]).all()
+    return seal_keys(TrialState(learner, sums, state.diverged | ~finite, source))
 
 
 def score(
-    objective: Objective, model: Model, eval_set: EvalSet, examples: Examples
-) -> dict[str, Float[Array, ""]]:
-    """The objective's mean scores on each split; NaN for a split without examples."""
+    objective: Objective,
+    model: Model,
+    eval_set: EvalSet,
+    examples: Examples,
+    seed: Int[Array, ""],
+    count: Int[Array, ""],
+) -> Columns:
+    """Returns the objective's mean scores on each split; NaN for a split without examples."""
+    batches, key = eval_set.batches, device_key(seed, "scoring", count)
+    objective = masked(objective, batches.class_mask)
     splits = jnp.arange(len(SPLITS), dtype=eval_set.splits.dtype)[:, None]
 
     def add(totals: dict[str, Array], batch: tuple[Array, ...]) -> tuple[dict[str, Array], None]:
-        indices, targets, split = batch
-        outputs = model(examples.batch(indices, eval_set.batches.view), training=False).outputs
+        indices, targets, split, key = batch
+        forward = apply_model(model, batches.view(examples.batch(indices)), training=False, key=key)
         sums = {
             name: jnp.where(split[None] == splits, values[None], 0).sum(1)
-            for name, values in objective.scores(outputs, targets).items()
+            for name, values in objective.scores(forward.outputs, targets).items()
         }
         return optax.tree.add(totals, sums), None
 
     zeros = {name: jnp.zeros(len(SPLITS)) for name in objective.names}
-    stream = jax.tree.map(
-        jnp.asarray, (eval_set.batches.indices, eval_set.batches.targets, eval_set.splits)
-    )
-    totals, _ = jax.lax.scan(add, zeros, stream)
+    arrays = jax.tree.map(jnp.asarray, (batches.indices, batches.targets, eval_set.splits))
+    totals, _ = jax.lax.scan(add, zeros, (*arrays, jax.random.split(key, len(batches.indices))))
     counts = (eval_set.splits.reshape(1, -1) == splits).sum(1, dtype=float)
     return {
         f"{split}_{name}": total[index] / counts[index]
@@ -151,20 +190,28 @@ def score(
 
 
 def inspect(
-    problem: TrialSpec, model: Model, initial: Model, sample: Batches, examples: Examples
-) -> dict[str, Float[Array, ""]]:
-    """The problem's task measures."""
-    inputs = examples.batch(jnp.asarray(sample.indices[0]), sample.view)
-    targets = jnp.asarray(sample.targets[0])
+    spec: TrialSpec,
+    model: Model,
+    initial: Model,
+    sample: Batches,
+    examples: Examples,
+    seed: Int[Array, ""],
+    count: Int[Array, ""],
+) -> Columns:
+    """Returns the task measures."""
+    inputs = sample.view(examples.batch(jnp.asarray(sample.indices[0])))
+    targets, key = jnp.asarray(sample.targets[0]), device_key(seed, "inspection", count)
 
-    def loss(trained: Model) -> tuple[Array, Forward]:
-        forward = eqx.combine(trained, model)(inputs, training=True)
-        return problem.objective.loss(forward.outputs, targets), forward
+    def loss(model: Model) -> tuple[Array, Forward]:
+        forward = apply_model(model, inputs, training=True, key=key)
+        return masked(spec.objective, sample.class_mask).loss(forward.outputs, targets), forward
 
-    gradients, forward = jax.grad(loss, has_aux=True)(parameters(model))
+    gradients, forward = differentiate(loss, model)
     inspection = Inspection(model, initial, inputs, targets, forward, gradients)
     return {
-        name: value
-        for measure in problem.task_measures
-        for name, value in measure(inspection).items()
+        name: value for measure in spec.task_measures for name, value in measure(inspection).items()
     }
+
+
+def _act(due: Bool[Array, ""], action: Action, learner: Learner, step: Step) -> Learner:
+    return jax.lax.cond(due, lambda it: action(it, step), lambda it: it, learner)

@@ -14,19 +14,21 @@ Images = Float[Array, "batch height width channels"]
 
 
 class Dense(eqx.Module):
-    """y = W x + b."""
+    """y = W x + b, where `x` has shape `[..., inputs]` and y has shape `[..., outputs]`."""
 
     weight: Float[Array, "outputs inputs"]
     bias: Float[Array, " outputs"]
 
-    def __call__(self, x: Float[Array, "batch inputs"]) -> Float[Array, "batch outputs"]:
+    def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
+        rows = x.reshape(-1, x.shape[-1])
         # With the weight on the left, vmap merges the configs that share a batch into one wide
         # product, and neither the weight nor its gradient is ever transposed.
-        return (self.weight @ x.T + self.bias[:, None]).T
+        y = (self.weight @ rows.T + self.bias[:, None]).T
+        return y.reshape(*x.shape[:-1], y.shape[-1])
 
 
 class Conv(eqx.Module):
-    """Cross-correlation with a square kernel and zero padding.
+    """Cross-correlation with a square kernel and zero padding, on `[batch, height, width, inputs]`.
 
     Inside a loop, XLA's CPU convolution is about ten times slower than the same sum written as
     one matrix product over its windows, so `native` is for accelerators only.
@@ -80,7 +82,10 @@ def _by_rows(x: Images, kernel: Float[Array, "outputs size taps"], middle_row: T
 
 
 def max_pool(x: Images, size: int, stride: int, padding: int = 0) -> Images:
-    """The maximum of each window. Equal maxima share the gradient."""
+    """Takes the maximum of each window of `[batch, height, width, channels]` images.
+
+    Equal maxima share the gradient.
+    """
     batch, height, width, channels = x.shape
     walk = windows(height, width, size, stride, padding)
     seen = take(x.reshape(batch, -1, channels), walk.pixels, -math.inf)

@@ -1,63 +1,81 @@
-"""What the engine asks of a model, and the design from which one is built."""
+"""What the engine asks of a model, how one is built, and the one way in which it is called."""
 
 import abc
 import dataclasses
 import functools
+import inspect
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
 import jax
-from jaxtyping import Array, Float, PRNGKeyArray
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray, Shaped
 
 from core.errors import InputError
 from core.nn.activations import RELU, Activation
+from core.nn.filters import Buffer, parameters
 from core.nn.initializers import Initializer, lecun_normal
 from core.nn.layers import Conv, Dense
-from core.nn.norms import BatchNorm, LayerNorm, Statistics
+from core.nn.norms import LayerNorm
 from core.nn.units import Hidden, Layer
 
-Tree = TypeVar("Tree")
+Inputs = Shaped[Array, "batch ..."]
 
 
 class Forward(NamedTuple):
-    """One pass through a model.
+    """The result of calling a model.
 
     Attributes:
-        outputs: Logits, or a regression's predictions.
+        outputs: Logits, or a regression's predictions: one row for each target.
         activations: One array for each entry of `Model.hidden`, channels last.
-        model: The model with the running statistics that the pass leaves.
+        model: The model with its updated running statistics; without any, the model itself.
         features: What the output layer reads, if that is not the last of the activations.
     """
 
-    outputs: Float[Array, "batch outputs"]
+    outputs: Float[Array, "batch ... outputs"]
     activations: tuple[Float[Array, "batch ... channels"], ...]
     model: "Model"
-    features: Float[Array, "batch features"] | None = None
+    features: Float[Array, "batch ... features"] | None = None
 
 
 class Model(eqx.Module):
-    """A network that maps a batch. What is no array or function is a static field."""
+    """A network that maps a whole batch. Its fields may be any Equinox modules or values.
+
+    Arrays of floats are trained, unless they lie in a `Buffer` or are running statistics. If
+    `__call__` has an argument `key`, it gets a key that depends on the seed and the step alone.
+    Equinox's layers are put in inference mode when `training` is false.
+
+    Attributes:
+        default_widths: What `design.widths` is when the launch has no `widths=`.
+        integer_inputs: Whether the inputs are tokens, which then arrive as int32 and unscaled.
+    """
 
     default_widths: ClassVar[tuple[int, ...]] = ()
+    integer_inputs: ClassVar[bool] = False
 
     @abc.abstractmethod
     def __init__(self, design: "Design", *, key: PRNGKeyArray) -> None: ...
 
     @abc.abstractmethod
-    def __call__(self, inputs: Float[Array, "batch ..."], *, training: bool) -> Forward: ...
+    def __call__(self, inputs: Inputs, *, training: bool) -> Forward:
+        """Maps inputs of shape `[batch, *design.input_shape]`."""
 
     @abc.abstractmethod
     def hidden(self) -> tuple[Hidden, ...]:
-        """The layers of units that a method may reset, from input to output.
+        """Returns the layers of units that a method may reset, from input to output.
 
-        It only picks out attributes, so it works as well on gradients and optimiser moments.
+        It must only pick out attributes, since it is also called on gradients and moments.
         """
+
+    def output_layers(self) -> tuple[Layer, ...]:
+        """Returns the model's head: the layers that give its outputs. By default it names none."""
+        return ()
 
 
 @dataclasses.dataclass(frozen=True)
 class Design:
-    """All that is static about a model. A method shapes the model by changing its design.
+    """The sizes and choices from which a model is built. A method may change them in `shape`.
 
     Attributes:
         model: The class to build.
@@ -69,6 +87,7 @@ class Design:
         initializer: Draws each layer's weight and bias.
         stem: The kernel size of a ResNet's first convolution: 7 (with a max-pool) or 3.
         native_convolutions: See `Conv`.
+        vocabulary: For a model with `integer_inputs`, the data's largest token plus one.
     """
 
     model: type[Model]
@@ -80,23 +99,15 @@ class Design:
     initializer: Initializer = lecun_normal
     stem: int = 7
     native_convolutions: bool = False
+    vocabulary: int | None = None
 
     def build(self, *, key: PRNGKeyArray) -> Model:
-        """A newly initialised model."""
-        return jax.tree_util.tree_map_with_path(self._as_leaf, self.model(self, key=key))
-
-    def _as_leaf(self, path: Any, leaf: Any) -> Any:
-        if eqx.is_inexact_array(leaf):
-            return leaf
-        if callable(leaf):
-            return _Function(leaf)
-        raise InputError(
-            f"{self.model.__name__}{jax.tree_util.keystr(path)} is neither an array of floats nor "
-            "a function, so it cannot be trained. Declare it with eqx.field(static=True)."
-        )
+        """Returns a newly initialised model, all of whose leaves are arrays."""
+        # A lambda in `__init__` would otherwise give each new model a structure of its own.
+        return jax.tree.structure(self.outline).unflatten(jax.tree.leaves(_build(self, key)))
 
     def dense(self, inputs: int, outputs: int, *, key: PRNGKeyArray) -> Dense:
-        """A newly initialised dense layer."""
+        """Returns a newly initialised dense layer."""
         return Dense(*self.initializer(key, (outputs, inputs)))
 
     def conv(
@@ -110,12 +121,12 @@ class Design:
         bias: bool = True,
         key: PRNGKeyArray,
     ) -> Conv:
-        """A newly initialised convolution."""
+        """Returns a newly initialised convolution."""
         weight, offsets = self.initializer(key, (outputs, inputs, size, size))
         return Conv(weight, offsets if bias else None, stride, padding, self.native_convolutions)
 
     def norm(self, channels: int) -> LayerNorm | None:
-        """The layer norm to put before a nonlinearity, if this design has them."""
+        """Returns the layer norm to put before a nonlinearity, or None if the design has none."""
         return LayerNorm(channels) if self.layer_norm else None
 
     @property
@@ -129,6 +140,79 @@ class Design:
         return sum(leaf.size for leaf in jax.tree.leaves(parameters(self.outline)))
 
 
+class Partitioned(Model):
+    """A model with leaves that cannot be trained, such as dropout's rate, as methods get it.
+
+    Those leaves are set aside, so that `jax.tree.map`, `scan` and checkpoints meet arrays only.
+    Its attributes and methods are those of the model that it holds.
+
+    Attributes:
+        floats: The model with None for all but its arrays of floats.
+        integers: Its other arrays, as a list.
+        constants: The structure of all but the floats, and its leaves with None for each array.
+    """
+
+    floats: Model
+    integers: Buffer
+    constants: tuple[Any, tuple[Any, ...]] = eqx.field(static=True)
+
+    def __init__(self, model: Model, constants: Any = None) -> None:
+        self.floats, rest = eqx.partition(model, eqx.is_inexact_array)
+        leaves, structure = jax.tree.flatten(rest)
+        arrays, others = eqx.partition(leaves, eqx.is_array)
+        self.integers = Buffer(jax.tree.leaves(arrays))
+        self.constants = constants or (structure, tuple(others))
+
+    def __call__(self, inputs: Inputs, *, training: bool, key: Any = None) -> Forward:
+        if key is None and training and _takes_key(type(self.floats)):
+            raise InputError(
+                f"{type(self.floats).__name__} needs a key in training mode. In a method or a "
+                "measure, call it as step.forward(model)."
+            )
+        key = jax.random.key(0) if key is None else key
+        return apply_model(self, inputs, training=training, key=key)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name in ("floats", "integers", "constants"):
+            raise AttributeError(name)
+        part, whole = getattr(self.floats, name), getattr(combined(self), name)
+        # Where it is complete, the stored node itself, which `eqx.tree_at` finds by identity.
+        return part if jax.tree.structure(part) == jax.tree.structure(whole) else whole
+
+    def hidden(self) -> tuple[Hidden, ...]:
+        return combined(self).hidden()
+
+    def output_layers(self) -> tuple[Layer, ...]:
+        return combined(self).output_layers()
+
+
+def combined(model: Model) -> Model:
+    """Returns the model as an instance of its own class, undoing `Partitioned`."""
+    if not isinstance(model, Partitioned):
+        return model
+    (structure, others), integers = model.constants, iter(model.integers.value)
+    rest = structure.unflatten(next(integers) if leaf is None else leaf for leaf in others)
+    return eqx.combine(rest, model.floats)
+
+
+def apply_model(model: Model, inputs: Inputs, *, training: bool, key: PRNGKeyArray) -> Forward:
+    """Makes a forward pass. The key goes to a model whose `__call__` has that argument."""
+    own: Any = combined(model)
+    keywords = {"key": key} if _takes_key(type(own)) else {}
+    if not isinstance(model, Partitioned):
+        return own(inputs, training=training, **keywords)
+    own = own if training else eqx.nn.inference_mode(own)
+    forward = own(inputs, training=training, **keywords)
+    if not isinstance(forward, Forward):
+        raise InputError(f"{type(own).__name__} must return a core.Forward.")
+    return forward._replace(model=Partitioned(forward.model, model.constants))
+
+
+@functools.cache
+def _takes_key(cls: type) -> bool:
+    return "key" in inspect.signature(cls.__call__).parameters
+
+
 class _Function(eqx.Module):
     """Keeps a function, such as the activation of `eqx.nn.MLP`, out of a model's leaves."""
 
@@ -137,35 +221,26 @@ class _Function(eqx.Module):
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return self.function(*arguments, **keywords)
 
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name == "function":
+            raise AttributeError(name)
+        return getattr(self.function, name)  # Such as an `Activation`'s copies.
+
+
+def _build(design: Design, key: PRNGKeyArray) -> Model:
+    model = design.model(design, key=key)
+    for path, leaf in jax.tree.leaves_with_path(model):
+        if eqx.is_array(leaf) and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+            raise InputError(
+                f"{design.model.__name__}{jax.tree_util.keystr(path)} is a random key, which every "
+                "step would reuse. Remove it, and give __call__ an argument `key`."
+            )
+    if not all(eqx.is_inexact_array(leaf) or callable(leaf) for leaf in jax.tree.leaves(model)):
+        return Partitioned(model)
+    # Functions alone need no partition: the model keeps its class, and its paths in checkpoints.
+    return jax.tree.map(lambda leaf: _Function(leaf) if callable(leaf) else leaf, model)
+
 
 @functools.cache
 def _outline(design: Design, _float: Any) -> Model:
-    return jax.eval_shape(lambda: design.build(key=jax.random.key(0)))
-
-
-def parameters(model: Tree) -> Tree:
-    """The model with None for its running statistics: what the optimiser sees."""
-    return _without(model, Statistics)
-
-
-def weights(model: Tree) -> Tree:
-    """The model with None for all that belongs to a norm: what penalties see."""
-    return _without(model, (BatchNorm, LayerNorm, eqx.nn.LayerNorm, eqx.nn.GroupNorm))
-
-
-def map_layers(edit: Callable[[Layer], Any], model: Tree) -> Tree:
-    """Replaces each dense and convolutional layer of a model with what `edit` makes of it."""
-
-    def is_layer(node: Any) -> bool:
-        return isinstance(node, Dense | Conv | eqx.nn.Linear | eqx.nn.Conv)
-
-    return jax.tree.map(
-        lambda node: edit(node) if is_layer(node) else node, model, is_leaf=is_layer
-    )
-
-
-def _without(tree: Tree, kinds: type | tuple[type, ...]) -> Tree:
-    def blank(node: Any) -> Any:
-        return jax.tree.map(lambda _: None, node) if isinstance(node, kinds) else node
-
-    return jax.tree.map(blank, tree, is_leaf=lambda node: isinstance(node, kinds))
+    return jax.eval_shape(lambda: _build(design, jax.random.key(0)))

@@ -8,16 +8,12 @@ import numpy as np
 
 from core import MLP, RESETS_UNITS, Design
 from core.combination import Combination
+from core.data import Batches, Examples
+from core.engine import contract
 from core.engine.checkpoint import Snapshot
-from core.engine.contract import (
-    ContractError,
-    check_by_tracing,
-    check_units,
-    shaped,
-    user_code_errors,
-)
 from core.engine.pack import Pack, outline
 from core.engine.trial import TrialSpec, TrialState
+from core.engine.user_errors import ContractError, user_code_errors
 from core.hyperparameters import Space, Value
 from core.nn.models import MODELS
 from core.objectives import Classification
@@ -53,23 +49,26 @@ def check_method(method: Any, *, model: Any = "mlp", hp: dict[str, Any] | None =
     _check_compiles_once(rules, [config.values for config in drawn], found.cls.space())
 
     data = datasets.load("sample")
-    examples = inputs.prepare(data, pool=4 if network is MLP else 1)
-    stream = Stream(data, examples.shape, Permuted(), 2, _TASK, _BATCH, evaluation=0)
+    examples, vocabulary = inputs.prepare(data, pool=4 if network is MLP else 1), None
+    if network.integer_inputs:  # Sixteen coarse pixels stand in for a sequence of bytes.
+        pixels, vocabulary = inputs.prepare_tokens(data, pool=7).inputs, 256
+        examples = Examples(pixels, None, None, pixels.shape[1:])
+    stream = Stream(data, examples, Permuted(), 2, _TASK, _BATCH, evaluation=0)
     widths = (8, 8) if network is MLP else (8,) * len(network.default_widths)
-    design = Design(network, examples.shape, 10, widths)
+    design = Design(network, examples.shape, 10, widths, vocabulary=vocabulary)
     if RESETS_UNITS in found.cls.roles and network not in MODELS.values():
-        check_units(design)
+        contract.check_units(design)
     kinds = {jax.tree.structure(rule): rule for rule in rules}
-    problems = [
-        TrialSpec(shaped(rule.method, design), Classification(), task_steps=_TASK)
+    specs = [
+        TrialSpec(contract.shaped(rule.method, design), Classification(), task_steps=_TASK, tasks=2)
         for rule in kinds.values()
     ]
-    for each, rule in zip(problems, kinds.values(), strict=True):
-        check_by_tracing(each, rule, _BATCH)
-    problem = problems[-1]
+    for each, rule in zip(specs, kinds.values(), strict=True):
+        contract.check_method(each, rule, _first_batch(stream), examples)
+    spec = specs[-1]
 
     def train(rules: Sequence[Rule], start: int = 0, state: TrialState | None = None) -> list[Any]:
-        pack, states = Pack(problem, rules, _SEEDS, examples, jax.local_devices()[:1], state), []
+        pack, states = Pack(spec, rules, _SEEDS, examples, jax.local_devices()[:1], state), []
         for block in blocks(stream, _SEEDS, _BLOCK, start):
             pack.train(block.batches, block.start, block.starts_task)
             states.append(pack.state())
@@ -79,7 +78,7 @@ def check_method(method: Any, *, model: Any = "mlp", hp: dict[str, Any] | None =
     pair = [alike[0], alike[-1]]
     with user_code_errors(f"Under vmap, {found.name}"):
         whole, twins = train(pair), train([pair[0], pair[0]])
-    stored = Snapshot.of(whole[0], {}).restore(outline(problem, pair[0]))
+    stored = Snapshot.of(whole[0], {}).restore(outline(spec, pair[0]))
     if not _same((whole[-1], train(pair, _BLOCK, stored)[-1])):
         raise ContractError(
             f"{found.name} gives another result after a resume. Keep all of its state in "
@@ -94,17 +93,31 @@ def check_method(method: Any, *, model: Any = "mlp", hp: dict[str, Any] | None =
 
 
 def check_own(specs: Sequence[PackSpec]) -> None:
-    """Traces once each structure that has a part from outside this project."""
+    """Traces once each structure and each setting that has a part from outside this project."""
     distinct = {(spec.problem, jax.tree.structure(spec.rules[0])): spec for spec in specs}
     for spec in distinct.values():
-        method, problem = spec.rules[0].method, spec.problem
+        method, trial, stream = spec.rules[0].method, spec.problem, spec.experiment.stream
         parts = method.parts if isinstance(method, Combination) else (method,)
-        classes = [problem.design.model, *map(type, (*parts, *problem.measures))]
-        if any(cls.__module__.partition(".")[0] not in ("core", "methods") for cls in classes):
-            check_by_tracing(problem, spec.rules[0], spec.experiment.setting.batch_size)
+        if _any_own(trial.design.model, *map(type, (*parts, *trial.measures))):
+            contract.check_method(trial, spec.rules[0], _first_batch(stream), stream.examples)
+    for spec in {spec.experiment: spec for spec in specs}.values():
+        trial, stream = spec.problem, spec.experiment.stream
+        if _any_own(type(stream.shift)) or (_any_own(trial.design.model) and trial.before_task):
+            name, batch = type(stream.shift).__name__, _first_batch(stream)
+            contract.check_task(name, trial, spec.rules[0], batch, stream.examples)
     for design in {spec.problem.design for spec in specs if RESETS_UNITS in spec.method.cls.roles}:
         if design.model not in MODELS.values():
-            check_units(design)
+            contract.check_units(design)
+
+
+def _any_own(*classes: type) -> bool:
+    return any(
+        it.__module__.partition(".")[0] not in ("core", "methods", "streams") for it in classes
+    )
+
+
+def _first_batch(stream: Stream) -> Batches:
+    return stream.batches(stream.task(seed=0, index=0), seed=0, index=0, start=0, stop=1)
 
 
 def _check_compiles_once(

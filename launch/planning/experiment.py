@@ -5,15 +5,16 @@ import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
 
 from core import Design, Method, StepMeasure, TaskMeasure
 from core.data import Examples
 from core.engine import contract
 from core.engine.trial import TrialSpec
+from core.engine.user_errors import user_code_errors
 from core.errors import InputError
 from core.nn.initializers import INITIALIZERS
-from core.objectives import Classification, Regression
 from core.rule import Rule
 from launch.settings import components, configs, spaces
 from launch.settings.components import Component
@@ -52,7 +53,7 @@ class Experiment:
         name: As in `permuted-cifar10-mlp`.
         identity: All that the meaning of its trials depends on, beside their `Trial` and their
             method's version.
-        design: The model before a method shapes it.
+        unshaped: What is static about its trials, before a method shapes the model.
     """
 
     name: str
@@ -60,17 +61,29 @@ class Experiment:
     identity: Mapping[str, Any]
     searches: Sequence[Search]
     stream: Stream
-    examples: Examples
-    design: Design
-    measures: tuple[StepMeasure | TaskMeasure, ...] = ()
+    unshaped: TrialSpec
+
+    @property
+    def design(self) -> Design:
+        """The model before a method shapes it."""
+        return self.unshaped.design
+
+    @property
+    def examples(self) -> Examples:
+        """The data set's inputs, as the device gets them."""
+        return self.stream.examples
+
+    @property
+    def measures(self) -> tuple[StepMeasure | TaskMeasure, ...]:
+        """What is recorded beyond the objective's scores."""
+        return self.unshaped.measures
 
     def problem(self, rule: Rule) -> TrialSpec:
         """What is static about the trials of a rule."""
-        objective = Regression() if self.stream.dataset.classes is None else Classification()
         design = contract.shaped(rule.method, self.design)
         for measure in self.measures:
             measure.check(design)
-        return TrialSpec(design, objective, self.measures, self.stream.steps)
+        return dataclasses.replace(self.unshaped, design=design)
 
     def trials(self) -> Iterator[Trial]:
         """Every trial that is asked for."""
@@ -101,18 +114,28 @@ def prepare(settings: Sequence[Setting], keys: Keys) -> list[Experiment]:
             )
 
     read = functools.cache(lambda dataset: datasets.load(dataset, keys.data))
-    ready = functools.cache(lambda dataset, *how: inputs.prepare(read(dataset), *how))
+    ready = functools.cache(lambda dataset, prepare, *how: prepare(read(dataset), *how))
     return [
         _experiment(
             name,
             setting,
             drawn,
             read(setting.dataset),
-            ready(setting.dataset, setting.pool, setting.scaling),
+            ready(setting.dataset, *_preparation(setting, keys)),
             keys.precision,
         )
         for name, setting, drawn in zip(names, settings, searches, strict=True)
     ]
+
+
+def _preparation(setting: Setting, keys: Keys) -> tuple[Any, ...]:
+    """The function that prepares a setting's inputs, and its arguments."""
+    model = components.model(setting.model)
+    if not model.cls.integer_inputs:
+        return inputs.prepare, setting.pool, setting.scaling
+    if keys.scaling not in (None, "none"):
+        raise InputError(f"{model.name} takes tokens, which are not scaled. Leave out scaling=.")
+    return inputs.prepare_tokens, setting.pool
 
 
 def _search(
@@ -137,20 +160,21 @@ def _experiment(
 ) -> Experiment:
     shift, model = components.shift(setting.shift), components.model(setting.model)
     meaning = {key: getattr(setting, key) for key in _MEANING}
-    with contract.user_code_errors(shift.cls.__name__):
-        stream = Stream(dataset, examples.shape, shift.cls(), **meaning)
-        stream.check(examples)
+    with user_code_errors(shift.cls.__name__):
+        stream = Stream(dataset, examples, shift.cls(**dict(shift.arguments)), **meaning)
+        stream.check()
     design = Design(
         model.cls,
         examples.shape,
-        outputs=dataset.classes or dataset.train_targets.shape[-1],
+        outputs=stream.outputs,
         widths=setting.widths or model.cls.default_widths,
         initializer=INITIALIZERS[setting.initializer],
         stem=setting.stem,
         native_convolutions=jax.default_backend() != "cpu",
+        vocabulary=int(examples.inputs.max()) + 1 if model.cls.integer_inputs else None,
     )
     identity = {
-        "shift": shift.name,
+        "shift": shift.name.partition(":")[0],
         "shift_version": shift.version,
         "dataset": dataset.name,
         "dataset_hash": dataset.fingerprint,
@@ -161,5 +185,28 @@ def _experiment(
         **{key: getattr(setting, key) for key in _PREPARATION},
         "precision": precision,
     }
-    measures = components.measures(setting.measures)
-    return Experiment(name, setting, identity, searches, stream, examples, design, measures)
+    # These enter only where they apply, so that a setting without them keeps its stored identity.
+    if shift.arguments:
+        identity["shift_arguments"] = dict(shift.arguments)
+    if stream.ends[-1] != setting.tasks * setting.steps:
+        identity["total_steps"] = int(stream.ends[-1])
+    if design.vocabulary is not None:
+        identity |= {"vocabulary": design.vocabulary, "scaling": "none"}
+    unshaped = _trial_spec(stream, design, components.measures(setting.measures))
+    return Experiment(name, setting, identity, searches, stream, unshaped)
+
+
+def _trial_spec(
+    stream: Stream, design: Design, measures: tuple[StepMeasure | TaskMeasure, ...]
+) -> TrialSpec:
+    shift, lengths = stream.shift, stream.lengths.tolist()
+    steps = lengths[0] if len(set(lengths)) == 1 else tuple(lengths)
+    with user_code_errors(type(shift).__name__):
+        protocol = tuple(shift.before_task()), shift.data_source()
+    spec = TrialSpec(design, stream.objective, measures, steps, *protocol, stream.tasks)
+    if any(map(eqx.is_array, jax.tree.leaves((spec.objective, spec.source, spec.before_task)))):
+        raise InputError(
+            f"What {type(shift).__name__} gives as its objective, before_task or data_source holds "
+            "an array. They are compiled into the program: keep numbers and tuples in their fields."
+        )
+    return spec

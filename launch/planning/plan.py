@@ -10,12 +10,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 import jax
+import numpy as np
 
 from core import Method
-from core.engine import contract, pack
+from core.engine import pack
 from core.engine.cost import step_cost
 from core.engine.device_layout import DeviceLayout
 from core.engine.trial import TrialSpec, TrialState
+from core.engine.user_errors import user_code_errors
 from core.rule import Rule
 from launch.planning.experiment import Experiment, Trial
 from launch.runtime.backend import Hardware
@@ -69,18 +71,22 @@ class PackSpec:
     @property
     def outline(self) -> TrialState:
         """The shapes and types of one trial's state."""
-        with contract.user_code_errors(f"Starting {self.method.name}"):
+        with user_code_errors(f"Starting {self.method.name}"):
             return pack.outline(self.problem, self.rules[0])
+
+    @functools.cached_property
+    def total_steps(self) -> int:
+        """The length of one trial."""
+        return int(self.experiment.stream.ends[-1])
 
     @property
     def steps(self) -> int:
-        """The length of one trial."""
-        return self.experiment.setting.tasks * self.experiment.setting.steps
+        return self.total_steps
 
-    @property
+    @functools.cached_property
     def stop(self) -> int:
         """The step at which the trials pause or end."""
-        return self.steps if self.until is None else self.until * self.experiment.setting.steps
+        return int(self.experiment.stream.ends[-1 if self.until is None else self.until - 1])
 
     @functools.cached_property
     def state_bytes(self) -> int:
@@ -102,14 +108,17 @@ class PackSpec:
         return hardware.latency + layout.trials_per_device * trial
 
     def block_length(self, hardware: Hardware) -> int:
-        """A second or two of steps; where it can, a divisor of the task, which compiles once."""
-        setting = self.experiment.setting
+        """A second or two of steps; where it can, a divisor of every task, which compiles once."""
+        stream = self.experiment.stream
         longest = min(
-            BLOCK_SECONDS / self.step_seconds(hardware), _BLOCK_EXAMPLES / setting.batch_size
+            BLOCK_SECONDS / self.step_seconds(hardware), _BLOCK_EXAMPLES / stream.batch_size
         )
-        longest = max(1, min(int(longest), setting.steps))
+        longest, common = (
+            max(1, int(min(longest, stream.lengths.min()))),
+            np.gcd.reduce(stream.lengths),
+        )
         lengths = range(longest, longest // 4, -1)
-        return next((length for length in lengths if setting.steps % length == 0), longest)
+        return next((length for length in lengths if common % length == 0), longest)
 
     def part(self, configs: Iterable[Config], seeds: Iterable[int]) -> "PackSpec":
         """A pack of some of these configs and seeds."""
@@ -138,7 +147,7 @@ def structures(experiments: Iterable[Experiment]) -> Iterator[PackSpec]:
     for experiment in experiments:
         for method, configs, _ in experiment.searches:
             groups = collections.defaultdict(list)
-            with contract.user_code_errors(f"Making {method.name}"):
+            with user_code_errors(f"Making {method.name}"):
                 rules = [Rule.create(method.cls, config.values) for config in configs]
             for config, rule in zip(configs, rules, strict=True):
                 groups[jax.tree.structure(rule)].append(config)
@@ -152,14 +161,14 @@ def fit(spec: PackSpec, hardware: Hardware) -> list[PackSpec]:
     """A pack in packs that fit. They are wide in configs first, because configs share a batch."""
     examples = spec.experiment.examples.inputs.nbytes
     shared = 0 if hardware.devices[0].platform == "cpu" else examples
-    seats = max(1, int((hardware.memory - shared) // spec.trial_bytes)) * len(hardware.devices)
-    return divide(spec, seats)
+    size = max(1, int((hardware.memory - shared) // spec.trial_bytes)) * len(hardware.devices)
+    return divide(spec, size)
 
 
-def divide(spec: PackSpec, seats: int) -> list[PackSpec]:
+def divide(spec: PackSpec, size: int) -> list[PackSpec]:
     """A pack in packs of at most that many trials."""
-    config_parts = _even(spec.configs, seats)
-    seed_parts = _even(spec.seeds, seats // len(config_parts[0]))
+    config_parts = _even(spec.configs, size)
+    seed_parts = _even(spec.seeds, size // len(config_parts[0]))
     return [spec.part(configs, seeds) for configs in config_parts for seeds in seed_parts]
 
 

@@ -6,7 +6,6 @@ import itertools
 import time
 from collections.abc import Iterator
 
-from core.data import Batches, EvalSet
 from core.engine.pack import Pack
 from launch.planning.plan import PackSpec
 from launch.runtime.backend import Hardware
@@ -53,9 +52,8 @@ class Probe:
         sample = min(size, max(1, int(1 / batch_seconds)))
         eval_set = stream.eval_set(task, size)
         indices, targets = eval_set.batches.indices[:sample], eval_set.batches.targets[:sample]
-        eval_set = EvalSet(
-            Batches(task.view, indices, targets), eval_set.splits[:sample], eval_set.sample
-        )
+        batches = dataclasses.replace(eval_set.batches, indices=indices, targets=targets)
+        eval_set = dataclasses.replace(eval_set, batches=batches, splits=eval_set.splits[:sample])
         seconds = []
         for _ in range(2):
             began = time.perf_counter()

@@ -10,7 +10,7 @@ from core.diagnostics import Diagnostics
 from core.errors import InputError, unknown
 from core.method import HOOKS
 from core.nn.models import MODELS
-from launch.settings import plugins
+from launch.settings import arguments, plugins
 from launch.settings.fingerprint import fingerprint
 from methods import METHODS
 from methods.upgd import VARIANTS, SamplePlasticity, UtilityCorrelations
@@ -27,17 +27,22 @@ MEASURES: dict[str, type[StepMeasure | TaskMeasure]] = {
 
 
 class Component(NamedTuple, Generic[Kind]):
-    """A class, its name in the results table, and the version that its trials are stored under."""
+    """A class, its name in the results table, and the version that its trials are stored under.
+
+    Attributes:
+        arguments: Those of a shift that differ from its defaults. They are part of its name.
+    """
 
     name: str
     cls: type[Kind]
     version: int | str
+    arguments: tuple[tuple[str, Any], ...] = ()
 
 
 def method(given: object) -> Component[Method]:
     """The method that an entry of `methods=` names: one, or several joined by `+`."""
     if isinstance(given, str) and len(entries := plugins.split(given)) > 1:
-        names, kinds, versions = zip(*map(method, entries), strict=True)
+        names, kinds, versions, _ = zip(*map(method, entries), strict=True)
         cls = combine(tuple(zip(names, kinds, strict=True)))
         return Component("+".join(names), cls, "+".join(map(str, versions)))
     # UPGD's many variants would crowd out the other names in the message about a misspelt one.
@@ -66,8 +71,17 @@ def model(given: object) -> Component[Model]:
 
 
 def shift(given: object) -> Component[Shift]:
-    """The shift that an entry of `streams=` names."""
-    return _find("stream", given, SHIFTS, Shift)
+    """The shift that an entry of `streams=` names, with its arguments."""
+    entry, values = arguments.split(given)
+    if isinstance(entry, Shift):
+        name = type(entry).__name__
+        raise InputError(
+            f"The arguments of this {name} cannot be read. Give the class itself, or make it a "
+            "dataclass whose fields are its arguments."
+        )
+    name, cls, version, _ = _find("stream", entry, SHIFTS, Shift)
+    values = arguments.checked(name, cls, values)
+    return Component(arguments.label(name, values), cls, version, tuple(values.items()))
 
 
 def measures(given: Sequence[object]) -> tuple[StepMeasure | TaskMeasure, ...]:

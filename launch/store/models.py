@@ -14,6 +14,7 @@ from core.engine import checkpoint
 from core.engine.checkpoint import DamagedCheckpoint, Snapshot
 from core.errors import InputError, unknown
 from core.nn.initializers import INITIALIZERS
+from core.nn.model import combined
 from core.rule import Rule
 from launch.planning.experiment import Trial
 from launch.planning.plan import PackSpec
@@ -93,6 +94,7 @@ def load_model(
         widths=tuple(identity["widths"]),
         initializer=INITIALIZERS[identity["initializer"]],
         stem=identity["stem"],
+        vocabulary=identity.get("vocabulary"),
         native_convolutions=jax.default_backend() != "cpu",
     )
     values = part.about["configs"][trial.config]
@@ -105,7 +107,8 @@ def load_model(
             f"Cannot use the models in {found.path}: {error}. Delete that folder and run the sweep "
             "again with keep_models=true."
         ) from error
-    return jax.tree.map(lambda leaf: jnp.asarray(leaf[part.trials.index(trial)]), models)
+    row = part.trials.index(trial)
+    return combined(jax.tree.map(lambda leaf: jnp.asarray(leaf[row]), models))
 
 
 def _find(trials: list[Trial], **wanted: object) -> Trial:

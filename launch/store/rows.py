@@ -57,7 +57,7 @@ def table(spec: PackSpec, history: Arrays) -> pd.DataFrame:
         task=np.tile(np.arange(tasks), len(spec.trials)),
         diverged=diverged,
         score_rule=stream.shift.score_rule,
-        steps=stream.steps,
+        steps=np.tile(stream.lengths[:tasks], len(spec.trials)),
         parameters=spec.problem.design.parameter_count,
     )
     for name in sorted(history.keys() - {"diverged"}):

@@ -3,17 +3,16 @@
 from collections.abc import Sequence
 
 import jax
-import jax.numpy as jnp
-import numpy as np
 import pandas as pd
 
-from core.engine import trial
-from core.engine.pack import stack
-from core.random import unseal_keys
+from core.engine.pack import Pack
 from launch.planning.plan import PackSpec
 from launch.runtime.progress import console
 from launch.store import rows
+from launch.training.running import RunningPack
 from streams.loader import blocks
+
+_BLOCK = 1000
 
 
 def run(specs: Sequence[PackSpec]) -> pd.DataFrame:
@@ -31,26 +30,8 @@ def run(specs: Sequence[PackSpec]) -> pd.DataFrame:
 
 
 def _train(spec: PackSpec) -> pd.DataFrame:
-    problem, stream, seed = spec.problem, spec.experiment.stream, jnp.int32(spec.seeds[0])
-    rule = jax.tree.map(lambda leaf: jnp.asarray(leaf[0]), stack(spec.rules))
-    examples, history = jax.device_put(spec.experiment.examples), {}
-    state = trial.start(problem, trial.initial_model(problem.design, seed), rule)
-    initial = state.learner.model
-    for block in blocks(stream, spec.seeds, min(stream.steps, 1000)):
-        position = trial.Position(jnp.int32(block.start), jnp.bool_(block.starts_task))
-        state = trial.train(problem, state, rule, seed, block.batches[0], examples, position)
-        for eval_set in block.eval_sets:
-            found = state.tally.means(stream.steps) | {"units_reset": state.learner.units_reset}
-            if eval_set.examined:
-                model = rule.method.evaluated(unseal_keys(state.learner))
-                scores = trial.score(problem.objective, model, eval_set, examples)
-                found |= {
-                    k: score for k, score in scores.items() if k.startswith(eval_set.examined)
-                }
-            if problem.task_measures:
-                found |= trial.inspect(
-                    problem, state.learner.model, initial, eval_set.sample, examples
-                )
-            found, diverged = jax.tree.map(np.atleast_1d, (found, state.diverged))
-            history = rows.extend(history, found, diverged)
-    return rows.table(spec, history)
+    pack = Pack(spec.problem, spec.rules, spec.seeds, spec.experiment.examples, devices=None)
+    running = RunningPack(spec, pack, history={})
+    for block in blocks(spec.experiment.stream, spec.seeds, _BLOCK):
+        running.train(block)
+    return rows.table(spec, running.history)

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Iterator
 
-from core.engine.checkpoint import Arrays, Snapshot
+from core.engine.checkpoint import Snapshot
 from core.engine.pack import Pack
 from core.errors import InputError
 from launch.planning import shards
@@ -17,27 +17,9 @@ from launch.runtime.progress import Display
 from launch.settings.keys import Keys
 from launch.store import rows
 from launch.store.store import Store
+from launch.training.running import RunningPack
 from launch.training.schedule import Assignment
 from streams.loader import Block, blocks
-
-
-@dataclasses.dataclass
-class _Share:
-    """This host's trials of a pack, on its devices, with the measures of their finished tasks."""
-
-    spec: PackSpec
-    pack: Pack
-    history: Arrays
-
-    def train(self, block: Block) -> None:
-        self.pack.train(block.batches, block.start, block.starts_task)
-        if block.ends_task:
-            measures = self.pack.measure(self.spec.experiment.stream.steps, block.eval_sets)
-            self.history = rows.extend(self.history, measures, self.pack.diverged())
-
-    @property
-    def diverged(self) -> bool:
-        return bool(self.history) and bool(self.history["diverged"][:, -1].all())
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,18 +41,18 @@ class Trainer:
             MemoryError: The pack is too large for a device or the host.
         """
         try:
-            share = self._seat(spec, order)
-            self._advance(spec, share, order.step)
-            if spec.stop < spec.steps:
-                self._save(spec, share, spec.stop)
-            elif share:
-                self._store(share, order)
+            running = self._load(spec, order)
+            self._advance(spec, running, order.step)
+            if spec.stop < spec.total_steps:
+                self._save(spec, running, spec.stop)
+            elif running:
+                self._store(running, order)
         except Exception as error:
             if not out_of_memory(error):
                 raise
             raise MemoryError from error
 
-    def _seat(self, spec: PackSpec, order: Assignment) -> _Share | None:
+    def _load(self, spec: PackSpec, order: Assignment) -> RunningPack | None:
         if (own := shards.host_part(spec, self.hosts.index, self.hosts.count)) is None:
             return None
         state, history = None, {}
@@ -86,45 +68,47 @@ class Trainer:
                 ) from error
         devices = [d for d in self.hardware.devices if d.process_index == self.hosts.index]
         pack = Pack(own.problem, own.rules, own.seeds, own.experiment.examples, devices, state)
-        return _Share(own, pack, history)
+        return RunningPack(own, pack, history)
 
-    def _advance(self, spec: PackSpec, share: _Share | None, start: int) -> None:
+    def _advance(self, spec: PackSpec, running: RunningPack | None, start: int) -> None:
         """Trains up to the pack's stop. One that runs to the end may stop once all has diverged."""
         work, trials = spec.step_seconds(self.hardware), len(spec.trials)
         saved, first = self.clock(), None
-        for block in self._blocks(spec, share, start):
-            if share:
-                share.train(block)
+        for block in self._blocks(spec, running, start):
+            if running:
+                running.train(block)
             now, steps = self.clock(), block.stop - block.start
             first = first or (now, block.stop)  # The first block's time goes to compiling.
             self.display.advance(work * steps, trials * steps)
             speed = trials * (block.stop - first[1]) / max(now - first[0], 1e-9)
             self.store.note(block.stop, speed)
             due = now - saved >= self.keys.checkpoint_every
-            votes = self.hosts.gather([signals.requested(), due, not share or share.diverged])
+            votes = self.hosts.gather([signals.requested(), due, not running or running.diverged])
             stopping, due, diverged = zip(*votes, strict=True)
-            if block.stop == spec.stop or (all(diverged) and spec.stop == spec.steps):
+            if block.stop == spec.stop or (all(diverged) and spec.stop == spec.total_steps):
                 return
             if any(stopping) or any(due):
-                self._save(spec, share, block.stop)
+                self._save(spec, running, block.stop)
                 saved = self.clock()
             if any(stopping):
                 raise signals.Stopped
 
-    def _blocks(self, spec: PackSpec, share: _Share | None, start: int) -> Iterator[Block]:
+    def _blocks(self, spec: PackSpec, running: RunningPack | None, start: int) -> Iterator[Block]:
         # A host without trials still counts the blocks, so that it votes as often as the others.
-        seeds = share.spec.seeds if share else spec.seeds[:1]
+        seeds = running.spec.seeds if running else spec.seeds[:1]
         return iter(blocks(spec.experiment.stream, seeds, spec.block_length(self.hardware), start))
 
-    def _save(self, spec: PackSpec, share: _Share | None, step: int) -> None:
+    def _save(self, spec: PackSpec, running: RunningPack | None, step: int) -> None:
         checkpoints = self.store.checkpoints
-        own = (share.spec, Snapshot.of(share.pack.state(), share.history)) if share else None
+        own = (
+            (running.spec, Snapshot.of(running.pack.state(), running.history)) if running else None
+        )
         saved = checkpoints.save(spec, step, self.hosts, own)
         self.hosts.lead(lambda: checkpoints.commit(saved, self.store.finished))
 
-    def _store(self, share: _Share, order: Assignment) -> None:
+    def _store(self, running: RunningPack, order: Assignment) -> None:
         if self.keys.keep_models:
-            self.store.models.store(share.spec, share.pack.models())
-        history = rows.padded(share.history, share.spec.experiment.stream.tasks)
+            self.store.models.store(running.spec, running.pack.models())
+        history = rows.padded(running.history, running.spec.experiment.stream.tasks)
         stored = {Trial(*trial) for trial in order.stored}
-        self.store.results.store(rows.table(share.spec, history), stored)
+        self.store.results.store(rows.table(running.spec, history), stored)

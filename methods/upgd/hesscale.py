@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 
 from core import Activation, Conv, Dense, Design, InputError, Model
 from core.nn.models import CNN, MLP
-from core.objectives import Classification, Objective, Outputs, Targets
+from core.objectives import Classification, Masked, Objective, Outputs, Regression, Targets
 
 Stage = Callable[[Array], Array]
 
@@ -59,12 +59,21 @@ def _stages(model: Model) -> list[Stage]:
 def _at_outputs(
     outputs: Outputs, targets: Targets, objective: Objective
 ) -> tuple[Outputs, Outputs]:
-    """d and the exact s: q (1 - q) for cross-entropy and 2 / K for squared error, per example."""
+    """d and the exact s, which per example is q (1 - q) for cross-entropy and 2 / K for squares."""
     d = jax.grad(objective.loss)(outputs, targets)
-    if isinstance(objective, Classification):
-        q = jax.nn.softmax(outputs)
+    shown, unmasked = outputs, objective
+    if isinstance(objective, Masked):
+        shown, unmasked = objective.hide(outputs), objective.unmasked
+    if type(unmasked) is Classification:
+        q = jax.nn.softmax(shown)
         return d, q * (1 - q) / len(outputs)
-    return d, jnp.full_like(outputs, 2 / outputs.size)
+    if type(objective) is Regression:
+        return d, jnp.full_like(outputs, 2 / outputs.size)
+
+    def curvature(row: Array, target: Array) -> Array:
+        return jnp.diag(jax.hessian(lambda row: objective.loss(row[None], target[None]))(row))
+
+    return d, jax.vmap(curvature)(outputs, targets) / len(outputs)
 
 
 def _through_activation(activation: Activation, z: Array, d: Array, s: Array) -> Array:

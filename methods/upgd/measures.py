@@ -54,7 +54,7 @@ class UtilityCorrelations(StepMeasure):
     def __call__(self, learner: Learner, step: Step, feedback: Feedback) -> dict[str, Array]:
         model = feedback.model
         # The feedback's gradients include penalties, which the true utility does not.
-        gradients = jax.grad(lambda model: _losses(model, step).mean())(model)
+        gradients = step.gradients(model)
         curvature = hesscale.diagonal(model, step.inputs, step.targets, step.objective)
         w, g, s = (ravel_pytree(tree)[0] for tree in (model, gradients, curvature))
         estimates = (
@@ -100,4 +100,4 @@ def _centred_ranks(values: Float[Array, " n"]) -> Float[Array, " n"]:
 
 
 def _losses(model: Model, step: Step) -> Float[Array, " batch"]:
-    return step.objective.scores(model(step.inputs, training=True).outputs, step.targets)["loss"]
+    return step.objective.scores(step.forward(model).outputs, step.targets)["loss"]

@@ -22,7 +22,7 @@ from tests.harness import ADAM, SGD, Stepper, synthetic_images
 DATA = synthetic_images()
 EXAMPLES = inputs.prepare(DATA)
 PROBLEM = TrialSpec(Design(MLP, EXAMPLES.shape, DATA.classes, (8,)), Classification())
-STREAM = Stream(DATA, EXAMPLES.shape, Permuted(), tasks=2, steps=12, batch_size=8)
+STREAM = Stream(DATA, EXAMPLES, Permuted(), tasks=2, steps=12, batch_size=8)
 RESETTING = ADAM | {"decay": 0.9, "maturity": 2}
 CONFIGS = [
     RESETTING | {"lr": lr, "replacement_rate": rate}

@@ -111,7 +111,7 @@ def test_the_training_program_lowers_for_accelerators(
         (np.array(spec.seeds, np.int32), "seed"),
         (stack(block.batches), "seed"),
         (spec.experiment.examples, "pack"),
-        (trial.Position(np.int32(0), np.True_), "pack"),
+        (trial.Position(np.int32(0), np.True_, np.int32(1)), "pack"),
     ]
     per = [kind for _, kind in arguments]
     program = over_pack(functools.partial(trial.train, spec.problem), per, layout.devices)

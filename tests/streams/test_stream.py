@@ -15,7 +15,7 @@ LABELS = np.concatenate([DATA.train_targets, DATA.test_targets])
 
 def stream(shift, data=DATA, **changes):
     counts = {"tasks": 4, "steps": 50, "batch_size": 16} | changes
-    return Stream(data, data.train_inputs.shape[1:], shift, **counts)
+    return Stream(data, inputs.prepare(data), shift, **counts)
 
 
 def walk(source, seeds, length, start=0):
@@ -59,7 +59,7 @@ def test_a_shift_that_goes_wrong_in_its_last_task_is_refused_at_once(targets, me
             return base.replace(targets=targets(base.targets)) if index == 3 else base
 
     with pytest.raises(InputError, match=message):
-        stream(Late()).check(inputs.prepare(DATA))
+        stream(Late()).check()
 
 
 def test_batches_walk_through_reshuffled_epochs():
@@ -90,7 +90,7 @@ def test_shuffled_renames_the_classes_afresh_in_every_task_and_split():
 def test_permuted_moves_a_pixels_channels_together():
     examples = inputs.prepare(DATA, scaling="none")
     first, second = (stream(Permuted()).task(0, index) for index in range(2))
-    shown = np.asarray(examples.batch(np.array([0]), first.view)).reshape(16, 2)
+    shown = np.asarray(first.view(examples.batch(np.array([0])))).reshape(16, 2)
     pixels = DATA.train_inputs[0].reshape(16, 2)
     assert sorted(map(tuple, shown)) == sorted(map(tuple, pixels))
     assert (shown != pixels).any()

@@ -64,6 +64,9 @@ class CNN(Model):
             stages += [layer, norm, self.activation]
         return [stage for stage in (*stages, self.layers[-1]) if stage is not None]
 
+    def output_layers(self) -> tuple[Dense, ...]:
+        return (self.layers[-1],)
+
     def hidden(self) -> tuple[Hidden, ...]:
         first, second = self.convs
         dense = (

@@ -43,6 +43,9 @@ class MLP(Model):
             activations.append(h)
         return Forward(self.layers[-1](h), tuple(activations), self)
 
+    def output_layers(self) -> tuple[Dense, ...]:
+        return (self.layers[-1],)
+
     def hidden(self) -> tuple[Hidden, ...]:
         return tuple(
             Hidden(self.layers[index], (self.layers[index + 1],), (norm,), self.activation.copies)

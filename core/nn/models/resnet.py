@@ -128,6 +128,9 @@ class ResNet18(Model):
         features = h.mean((1, 2))
         return Forward(self.head(features), tuple(activations), model, features)
 
+    def output_layers(self) -> tuple[Dense, ...]:
+        return (self.head,)
+
     def hidden(self) -> tuple[Hidden, ...]:
         # The other channels also travel along the skip path, where no weight can silence them.
         return tuple(

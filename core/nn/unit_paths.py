@@ -1,0 +1,237 @@
+"""Which elements of a pytree belong to each hidden unit, for any library and weight layout."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Literal, Protocol, TypeVar, get_args
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, PyTree
+
+from core.errors import InputError, unknown
+from core.nn.layers import Dense
+from core.nn.norms import BatchNorm, LayerNorm
+from core.nn.units import Hidden, Norm, PerUnit
+
+Part = Literal["incoming", "bias", "scale", "offset", "mean", "variance", "outgoing"]
+Layout = Literal["out_in", "in_out"]
+Edit = Callable[[Array, Array, Part, int], Array]
+Tree = TypeVar("Tree")
+
+_NORM_PARTS: dict[str, Part] = {
+    "scale": "scale",
+    "weight": "scale",
+    "offset": "offset",
+    "bias": "offset",
+    "mean": "mean",
+    "variance": "variance",
+    "var": "variance",
+}
+
+
+class HasUnits(Protocol):
+    """A model, or a tree of its structure."""
+
+    def hidden(self) -> tuple[Hidden, ...]: ...
+
+
+@dataclasses.dataclass(frozen=True)
+class UnitPaths:
+    """Where one layer of hidden units lies in a pytree of parameters. Make it by `find` or `of`.
+
+    Attributes:
+        arrays: The path of each array that the units touch, and the part that it plays for them.
+        layout: `out_in` for weights shaped `[outputs, inputs, *kernel]`, as in Equinox, where a
+            flatten goes channel by channel. `in_out` for `[*kernel, inputs, outputs]`, as in Flax,
+            where a flatten goes position by position.
+        copies: The nonlinearity's outputs per unit: 2 for CReLU.
+    """
+
+    arrays: tuple[tuple[str, Part], ...]
+    layout: Layout
+    copies: int = 1
+
+    @classmethod
+    def find(
+        cls,
+        params: PyTree,
+        producer: str | Sequence[str],
+        consumers: str | Sequence[str],
+        *,
+        layout: Layout,
+        norms: str | Sequence[str] = (),
+        copies: int = 1,
+    ) -> "UnitPaths":
+        """Describes the units between layers of any pytree, and checks that their sizes agree.
+
+        A layer is named by its path, with `/` between keys, attributes and indices:
+
+            UnitPaths.find(params, "params/Dense_0", "params/Dense_1", layout="in_out")
+
+        Args:
+            params: The parameters, or their shapes.
+            producer: The layer whose outputs the units are, or the paths of its weight and bias.
+            consumers: The layers that read them.
+            layout: See the class.
+            norms: The norms between the producer and the nonlinearity.
+            copies: See the class.
+
+        Raises:
+            InputError: A layer is missing or does not fit. The message names it.
+        """
+        if layout not in get_args(Layout):
+            raise unknown("layout", layout, get_args(Layout))
+        shapes = {path: it.shape for path, it in by_path(params).items() if hasattr(it, "shape")}
+        inputs, outputs = (1, 0) if layout == "out_in" else (-2, -1)
+        weight, biases = _layer(shapes, _listed(producer), layout)
+        size = shapes[weight][outputs]
+        arrays: list[tuple[str, Part]] = [(weight, "incoming"), *((it, "bias") for it in biases)]
+        for norm in _listed(norms):
+            arrays += [(path, _norm_part(path)) for path in _under(shapes, norm)]
+        for path, _ in arrays[1:]:
+            if sorted(shapes[path])[::-1] != [size, *[1] * (len(shapes[path]) - 1)]:
+                raise InputError(
+                    f"{path} has shape {shapes[path]}, but with layout={layout!r} {weight} gives "
+                    f"{size} units. Check the layout, and that it belongs to those units."
+                )
+        if not consumers:
+            raise InputError(f"Name the layers that read {weight}. Output units are never reset.")
+        for consumer in _listed(consumers):
+            path, _ = _layer(shapes, [consumer], layout)
+            read, given = shapes[path][inputs], copies * size
+            flattened = len(shapes[weight]) > 2 and len(shapes[path]) == 2
+            if read % given if flattened else read != given:
+                raise InputError(
+                    f"{consumer} reads {read} inputs, but with layout={layout!r} and "
+                    f"copies={copies} {weight} gives {given}. Check those, and the layers' order."
+                )
+            arrays.append((path, "outgoing"))
+        return cls(tuple(arrays), layout, copies)
+
+    @classmethod
+    def of(cls, model: HasUnits) -> tuple["UnitPaths", ...]:
+        """Describes each layer of units that a `core.Model` declares in `hidden()`."""
+        paths = list(by_path(model))
+        numbered = jax.tree.structure(model, is_leaf=_is_none).unflatten(range(len(paths)))
+        return tuple(
+            cls(tuple((paths[at], part) for at, part in _parts(where)), "out_in", units.copies)
+            for where, units in zip(numbered.hidden(), model.hidden(), strict=True)
+        )
+
+    def hidden(self, params: PyTree) -> Hidden:
+        """Returns the units as a `Hidden`, for their number and the magnitudes of their weights."""
+        leaves = by_path(params)
+        found = [(part, leaves[path]) for path, part in self.arrays]
+        incoming = self.out_in(dict(found)["incoming"])
+        outgoing = [self.out_in(leaf) for part, leaf in found if part == "outgoing"]
+        if self.layout == "in_out":  # `Hidden` takes a flatten to go channel by channel.
+            shape = -1, self.copies * len(incoming)
+            outgoing = [
+                it.reshape(len(it), *shape).mT.reshape(it.shape) if it.ndim == 2 else it
+                for it in outgoing
+            ]
+        layers: Any = [(incoming, dict(found).get("bias")), *((it, None) for it in outgoing)]
+        producer, *consumers = (Dense(*layer) for layer in layers)
+        return Hidden(producer, tuple(consumers), copies=self.copies)
+
+    def out_in(self, weight: Array) -> Array:
+        """Returns a weight of this layout as `[outputs, inputs, *kernel]`."""
+        return weight if self.layout == "out_in" else jnp.moveaxis(weight, (-1, -2), (0, 1))
+
+    def align(self, values: PerUnit, leaf: Array, part: Part) -> Array:
+        """Shapes one value per unit so that it broadcasts against an array that plays `part`."""
+        if part != "outgoing":
+            ones = [1] * (leaf.ndim - 1)
+            return values.reshape((-1, *ones) if self.layout == "out_in" else (*ones, -1))
+        ones, size = [1] * (leaf.ndim - 2), len(values)
+        if self.layout == "in_out":
+            return jnp.tile(values, leaf.shape[-2] // size).reshape(*ones, -1, 1)
+        positions = leaf.shape[1] // (self.copies * size)
+        by_input = jnp.broadcast_to(values[None, :, None], (self.copies, size, positions))
+        return by_input.reshape(1, -1, *ones)
+
+
+def map_units(edit: Edit, tree: Tree, values: Sequence[PerUnit]) -> Tree:
+    """Edits each array of a model-shaped tree that touches a hidden unit, from input to output.
+
+    Args:
+        edit: Takes the array, the units' values shaped to broadcast against it, the part that
+            the array plays for the units, and the index of their layer. Returns the new array.
+        tree: A model, or its gradients or moments.
+        values: One value per unit, for each hidden layer.
+    """
+    model: Any = tree
+    return edit_units(edit, tree, values, UnitPaths.of(model))
+
+
+def edit_units(
+    edit: Edit, tree: Tree, values: Sequence[PerUnit], units: Sequence[UnitPaths]
+) -> Tree:
+    """`map_units` for any pytree, given where its units lie."""
+    leaves = by_path(tree)
+    for layer, (where, per_unit) in enumerate(zip(units, values, strict=True)):
+        for path, part in where.arrays:
+            if path not in leaves:
+                raise unknown("array", path, leaves)
+            if (leaf := leaves[path]) is not None:
+                leaves[path] = edit(leaf, where.align(per_unit, leaf, part), part, layer)
+    return jax.tree.structure(tree, is_leaf=_is_none).unflatten(leaves.values())
+
+
+def by_path(tree: PyTree) -> dict[str, Any]:
+    """Returns a tree's leaves, and its Nones, by paths such as `layers/0/weight`."""
+    return {
+        jax.tree_util.keystr(path, simple=True, separator="/"): leaf
+        for path, leaf in jax.tree.leaves_with_path(tree, is_leaf=_is_none)
+    }
+
+
+def _is_none(node: Any) -> bool:
+    return node is None
+
+
+def _parts(units: Hidden) -> Iterator[tuple[Any, Part]]:
+    yield units.producer.weight, "incoming"
+    yield units.producer.bias, "bias"
+    for norm in units.norms:
+        if isinstance(norm, BatchNorm | LayerNorm):
+            yield from ((norm.scale, "scale"), (norm.offset, "offset"))
+        elif isinstance(norm, Norm):
+            yield from ((norm.weight, "scale"), (norm.bias, "offset"))
+        if isinstance(norm, BatchNorm):
+            yield from ((norm.statistics.mean, "mean"), (norm.statistics.variance, "variance"))
+    for consumer in units.consumers:
+        yield consumer.weight, "outgoing"
+
+
+def _listed(names: str | Sequence[str]) -> Sequence[str]:
+    return [names] if isinstance(names, str) else names
+
+
+def _under(shapes: dict[str, tuple[int, ...]], layer: str) -> list[str]:
+    if found := [path for path in shapes if f"{path}/".startswith(f"{layer}/")]:
+        return found
+    raise unknown("layer", layer, dict.fromkeys(it.rpartition("/")[0] or it for it in shapes))
+
+
+def _layer(
+    shapes: dict[str, tuple[int, ...]], names: Sequence[str], layout: Layout
+) -> tuple[str, list[str]]:
+    """The path of a layer's weight, and that of its bias if it has one."""
+    paths = [path for name in names for path in _under(shapes, name)]
+    *biases, weight = sorted(paths, key=lambda path: len(shapes[path]))
+    if len(shapes[weight]) < 2 or len(biases) > 1:
+        raise InputError(
+            f"{', '.join(names)} is no dense or convolutional layer: it has {', '.join(paths)}. "
+            "Name a layer with one weight, and at most one bias."
+        )
+    if layout == "out_in" and "kernel" in weight.split("/")[-2:]:  # Shapes may not show this.
+        raise InputError(f'{weight} is named as in Flax, whose weights need layout="in_out".')
+    return weight, biases
+
+
+def _norm_part(path: str) -> Part:
+    for name in reversed(path.split("/")[-2:]):  # Flax NNX ends each path in `value`.
+        if name in _NORM_PARTS:
+            return _NORM_PARTS[name]
+    raise InputError(f"{path} is not an array of a norm, which are named {', '.join(_NORM_PARTS)}.")

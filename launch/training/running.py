@@ -1,0 +1,34 @@
+"""A pack in training, with the measures of the tasks that it has finished."""
+
+import dataclasses
+
+from core.engine.checkpoint import Arrays
+from core.engine.pack import Pack
+from launch.planning.plan import PackSpec
+from launch.store import rows
+from streams.loader import Block
+
+
+@dataclasses.dataclass
+class RunningPack:
+    """One host's trials of a pack, on its devices.
+
+    Attributes:
+        history: Each column of the results table so far, shaped [trials, tasks].
+    """
+
+    spec: PackSpec
+    pack: Pack
+    history: Arrays
+
+    def train(self, block: Block) -> None:
+        """Trains on a block, and measures the task if the block ends it."""
+        self.pack.train(block.batches, block.start, block.starts_task)
+        if block.ends_task:
+            measures = self.pack.measure(block.task_steps, block.eval_sets)
+            self.history = rows.extend(self.history, measures, self.pack.diverged())
+
+    @property
+    def diverged(self) -> bool:
+        """Whether every trial had diverged at the end of the last task."""
+        return bool(self.history) and bool(self.history["diverged"][:, -1].all())
