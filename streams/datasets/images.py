@@ -63,7 +63,8 @@ def resized(
     from PIL import Image
 
     channels = [Image.fromarray(channel) for channel in np.moveaxis(pixels, -1, 0)]
-    return np.dstack([image.resize((size, size), Image.Resampling.BILINEAR) for image in channels])
+    squares = [image.resize((size, size), Image.Resampling.BILINEAR) for image in channels]
+    return np.dstack([np.asarray(square) for square in squares])
 
 
 def opened(source: Path | Encoded) -> "Image.Image":

@@ -86,6 +86,9 @@ def find_divergence(
     written = table[WRITTEN_NAN] | np.isinf(score)
     lost = _lost(table, score.notna(), written)
     lost |= np.isinf(score)
+    if (~finite).groupby(trial).any().mean() <= 0.5:  # Then scores are not just taken rarely.
+        alone = ~table.duplicated(["setting", "task"], keep=False)  # as at a step of its own
+        lost |= ~finite & alone
     doubtful = ((last < 0) & reading.text) | sparse
     if (unscored := lost & (last < 0) & doubtful & ~written).any():
         reading.notes.append(

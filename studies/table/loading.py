@@ -9,7 +9,7 @@ from studies import schema
 from studies.errors import InputError, suggestion
 from studies.table import audit, evaluations, sources
 from studies.table import repeats as repeated
-from studies.table.columns import cells, guesses, proposal, trackers
+from studies.table.columns import cells, guesses, naming, proposal, trackers
 from studies.table.columns.headers import Headers
 from studies.table.reading import Reading, text
 from studies.table.sources import Source
@@ -84,7 +84,7 @@ def _with_steps_as_tasks(table: pd.DataFrame, reading: Reading) -> pd.DataFrame:
     """A table with a score rule but no tasks applies that rule to each run's steps."""
     if "task" in table or "score_rule" not in table:
         return table
-    steps, key = [name for name in table if guesses.is_step(name)], guesses.key_of(table)
+    steps, key = [name for name in table.columns if naming.is_step(name)], guesses.key_of(table)
     if len(steps) != 1 or (key and not table.duplicated(key).any()):
         return table
     reading.notes.append(f"Took {steps[0]} for the order of each run's evaluations.")
@@ -97,7 +97,7 @@ def _audited(
     table = cells.typed(raw, metric, reading)
     table = table.assign(**{name: value for name, value in _DEFAULTS.items() if name not in table})
     reading.notes += [note for name, note in _ASSUMED.items() if name not in raw]
-    steps = [n for n, ours in headers.mapping.items() if ours == "task" and guesses.is_step(n)]
+    steps = [n for n, ours in headers.mapping.items() if ours == "task" and naming.is_step(n)]
     if steps and "score_rule" not in raw:
         reading.notes.append(
             f"A run's score is its mean over every {steps[0]}. For its last score instead, add a "
@@ -107,7 +107,7 @@ def _audited(
         table["config"] = _config_labels(table)
     cells.scale_percentages(table, reading)
     audit.check_spelling(table, reading)
-    first = next(name for name in (metric, *schema.SCORES) if name in raw)
+    first = metric or next(name for name in schema.SCORES if name in raw)
     written = reading.text and text(raw[first]).str.contains("(?i)nan|inf|#num")
     table[audit.WRITTEN_NAN] = written
 
@@ -139,7 +139,7 @@ def _audited(
 
 def _how_to_tell_apart(table: pd.DataFrame, reading: Reading) -> str:
     lacking = [name for name in ("method", "seed", "task") if name not in table]
-    lacking += [] if "config" in table or schema.hyperparameters(table) else ["config"]
+    lacking += [] if "config" in table or schema.hyperparameters(table.columns) else ["config"]
     kind = f" The reader found no column for {listing(sorted(lacking))}." if lacking else ""
     paths = ", or take it from the files' names with a path template" if reading.files else ""
     return (

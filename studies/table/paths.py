@@ -8,7 +8,7 @@ from etils import epath
 
 from studies import schema
 from studies.errors import InputError
-from studies.table.columns import guesses
+from studies.table.columns import naming
 
 Labels = dict[str, str]
 
@@ -105,8 +105,8 @@ def _template(split: list[list[str]]) -> str:
             template += "".join([*start, field, *end])
         else:
             name = ["seed", *re.findall("[A-Za-z]+", re.split(r"[}/]", template)[-1])][-1]
-            role = "seed" if name in ("s", "run", "version") else guesses.role(name)
-            template += f"{{{role or (schema.HP + name if guesses.is_tuned(name) else name)}}}"
+            role = "seed" if name in ("s", "run", "version") else naming.role(name)
+            template += f"{{{role or (schema.HP + name if naming.is_tuned(name) else name)}}}"
     return template
 
 

@@ -6,7 +6,7 @@ import pandas as pd
 
 from studies import schema
 from studies.table import audit
-from studies.table.columns import guesses
+from studies.table.columns import guesses, naming
 from studies.table.reading import Reading, text
 from studies.wording import count
 
@@ -21,7 +21,7 @@ _STARTED = re.compile(
 def conflict(rows: pd.DataFrame, score: str, reading: Reading) -> str | None:
     """Names two of these rows that disagree about one trial and task, if there are two."""
     # Columns outside the schema, such as a row number or a time, may differ between copies.
-    compared = [name for name in rows if name in (score, *schema.SCORES, *schema.COLUMNS)]
+    compared = [name for name in rows.columns if name in (score, *schema.SCORES, *schema.COLUMNS)]
     compared += schema.hyperparameters(rows.columns)
     for name in (name for name in compared if name not in KEY):
         distinct = rows[[*KEY, name]].dropna(subset=[] if name == score else [name])
@@ -51,7 +51,7 @@ def merge(
         )
         if repeats == "mean":
             labels = guesses.key_of(runs)
-            for name in runs.select_dtypes("floating").columns.difference(labels):
+            for name in runs.select_dtypes(float).columns.difference(labels):
                 runs[name] = runs.groupby(KEY)[name].transform("mean")
         runs = runs[~again]
     elif again.any():
@@ -72,7 +72,7 @@ def merge(
 
 def _in_order(rows: pd.DataFrame, reading: Reading) -> tuple[pd.DataFrame, str]:
     """Oldest first, and how that is known. W&B and MLflow export the newest run first."""
-    for name in (name for name in rows if _STARTED.fullmatch(guesses.words(name))):
+    for name in (name for name in rows.columns if _STARTED.fullmatch(naming.words(name))):
         times = rows[name]
         if not pd.api.types.is_numeric_dtype(times):
             times = pd.to_datetime(text(times), format="ISO8601", utc=True, errors="coerce")

@@ -10,7 +10,7 @@ from etils import epath
 from studies import folder, schema
 from studies.errors import InputError
 from studies.table import paths, raced
-from studies.table.columns import guesses
+from studies.table.columns import naming
 from studies.table.columns.headers import Headers, says_percent
 from studies.table.files import check_rows, read_file
 from studies.table.reading import PART, Reading, blank, text
@@ -56,7 +56,9 @@ def template_hint(table: pd.DataFrame, reading: Reading) -> str | None:
     """Proposes a path template, if the files' names seem to hold labels that the table lacks."""
     template = paths.propose_template(reading.files)
     lacking = [f"{{{name}}}" for name in ("method", "seed") if name not in table]
-    lacking += [] if "config" in table or schema.hyperparameters(table) else ["{" + schema.HP]
+    lacking += (
+        [] if "config" in table or schema.hyperparameters(table.columns) else ["{" + schema.HP]
+    )
     if template is None or "{" in reading.source or not any(f in template for f in lacking):
         return None
     root, _ = paths.find(epath.Path(os.path.expanduser(reading.source)))
@@ -80,7 +82,7 @@ def _read_files(path: epath.Path, headers: Headers, reading: Reading) -> list[pd
         reading.notes += [f"{name}: {note}" for note in own.notes]
         reading.unit, reading.text = own.unit, reading.text or own.text
     # Beside the results may lie each run's settings, and other tables.
-    tests = (lambda n: headers.is_score(n) or headers.is_score(guesses.bare(n)), guesses.goal)
+    tests = (lambda n: headers.is_score(n) or headers.is_score(naming.bare(n)), naming.goal)
     having = ([part for part in found if any(map(test, map(str, part[1])))] for test in tests)
     scored = next(filter(None, having), found)
     reading.files = [name for name, _ in scored]
@@ -122,14 +124,16 @@ def _without_remarks(table: pd.DataFrame, headers: Headers, reading: Reading) ->
     """Drops empty rows, titles and footnotes, and log rows with neither a score nor a place."""
     if table.empty or ("seed" in table and table["seed"].dtype.kind == "i" and not reading.text):
         return table
-    keys = [name for name in table if name in _KEYS or guesses.role(name) in ("method", "seed")]
+    keys = [
+        name for name in table.columns if name in _KEYS or naming.role(name) in ("method", "seed")
+    ]
     suspects = table[table[keys or list(table)].apply(blank).any(axis="columns")]
     if suspects.empty:
         return table
     filled = ~suspects.apply(blank)
     cells = filled.sum(axis="columns")
     remarks = (cells == 1) & bool(keys)
-    if scores := [name for name in table if headers.is_score(name)]:
+    if scores := [name for name in table.columns if headers.is_score(name)]:
         remarks |= (cells > 0) & ~filled[scores].any(axis="columns") & bool(keys)
     if remarks.any():
         reading.notes.append(

@@ -92,6 +92,14 @@ def test_a_timed_run_that_stopped_early_is_left_out(load, proposed):
     assert "left out 1 run that stopped early" in notes(table)
 
 
+def test_a_timed_run_that_diverged_does_not_keep_its_last_good_score():
+    curves = timed().assign(score_rule="final")
+    curves.loc[58:, "test_accuracy"] = np.nan
+    table = studies.load(curves)
+    assert list(table["test_accuracy"][-2:]) == [0, 0]
+    assert table["diverged"].sum() == 2
+
+
 def test_an_audit_that_would_discard_most_rows_gives_no_answer():
     rows = pd.concat(RUNS.assign(task=task) for task in range(12)).reset_index(drop=True)
     scattered = rows[(rows["task"] == 0) | ((rows["task"] + rows.index % 12) % 3 == 0)]

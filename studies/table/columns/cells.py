@@ -17,7 +17,9 @@ _ONE = 1 + 1e-6  # a float32 mean of ones can pass 1
 
 def typed(table: pd.DataFrame, metric: str | None, reading: Reading) -> pd.DataFrame:
     """`table` with the schema's types."""
-    measures = [name for name in table if name in (*schema.ACCURACIES, *schema.LOSSES, metric)]
+    measures = [
+        name for name in table.columns if name in (*schema.ACCURACIES, *schema.LOSSES, metric)
+    ]
     measures += [name for name in schema.SCORES if name in table and name not in measures]
     # A list such as "64,64" among the hyperparameters must not outvote the measures.
     mark = numbers.shown_mark(table[measures]) or numbers.shown_mark(

@@ -9,82 +9,13 @@ import re
 import pandas as pd
 
 from studies import schema
+from studies.table.columns import naming
 from studies.table.columns.headers import known
 from studies.table.reading import text
 
-_ACCURACY = r"(?=.*\b(acc|accuracy)\b)(?!.*\b(best|max|min|std|sd|sem|var|top 5)\b)"
-_LOSS = r"(?=.*\bloss\b)(?!.*\b(best|max|min|std|sd|sem|var|weight|fn|type)\b)"
-_ROLES = {
-    "method": r"(cl |run )?(algo?|algorithm|method|agent|approach|strategy|learner)( name)?",
-    "seed": r"(\w+ )?(seed|repeat|replicate|repetition|rep)( id| idx| index)?|random state",
-    "setting": r"(env|environment|dataset|data set|benchmark|problem|game|scenario)( name| id)?",
-    "task": r"(task|stage|experience|phase)( id| idx| index| number| num| no)?",
-    "config": r"(config|cfg|configuration)( id| name)?",
-    "validation_accuracy": rf"{_ACCURACY}.*\b(val|valid|validation|dev)\b.*",
-    "train_accuracy": rf"{_ACCURACY}.*\btrain(ing)?\b.*",
-    "online_accuracy": rf"{_ACCURACY}.*\bonline\b.*",
-    "test_accuracy": rf"{_ACCURACY}.*",
-    "validation_loss": rf"{_LOSS}.*\b(val|valid|validation|dev)\b.*",
-    "train_loss": rf"{_LOSS}.*\btrain(ing)?\b.*",
-    "test_loss": rf"{_LOSS}.*\b(test|eval)\b.*",
-}
-_TUNED = re.compile(
-    r"(.* )?(lr|learning rate|step size|wd|weight decay|l 2|dropout|momentum|batch size|"
-    r"optimi[sz]er|buffer size|coeff?|alpha|beta|gamma|lambda|epsilon)"
-)
-_LOWER = re.compile(r"\b(loss|err|error|r?mse|mae|nll|perplexity|ppl|regret|forgetting|cost)\b")
-_HIGHER = re.compile(
-    r"\b(acc|accuracy|returns?|rewards?|score|values?|f 1|auc|auroc|recall|success|bleu|iou|"
-    r"r 2|bwt|fwt|metric|result|objective)\b"
-)
-_STEP = re.compile(r"(.* )?(step|timesteps?|epoch|iter|iteration|frames?|episode|round)|steps")
-_BOOKKEEPING = re.compile(
-    r"\b(time|timestamp|runtime|duration|elapsed|seconds|date|datetime|created|updated|started|"
-    r"finished|path|dir|folder|file|uri|url|checkpoint|ckpt|host|hostname|gpu|device|pid|user|"
-    r"commit|git|notes?|tags?|comments?|description|sweep|wandb|mlflow|source|job|workers|state|"
-    r"status|uuid|hash|best|final|mean|std)\b|^(run |exp |experiment |trial )?(name|id|number)$|"
-    r"^(index|run|trial|fold)$"
-)
-_PREFIX = re.compile(
-    r"(?i)^((config|params|hparams|args|summary|metrics|tags)[./]|(params|user_attrs)_)"
-)
 _MAYBE_METHOD = ("model", "model name", "variant", "group", "name", "key")
 _MAYBE_SEED = re.compile(r"(run|trial|fold)( id| idx| index| number)?")
 _ROWS_SEARCHED = 50_000
-
-
-def bare(header: str) -> str:
-    """A header without the prefix that a tracker gives it, such as `params.`."""
-    return _PREFIX.sub("", header)
-
-
-def role(header: str) -> str | None:
-    """The column of the schema that a header suggests."""
-    names = (words(header), words(re.sub(r"^\w+\.", "", header)))
-    found = (name for name, form in _ROLES.items() if any(re.fullmatch(form, n) for n in names))
-    return next(found, None)
-
-
-def words(header: str) -> str:
-    """`metrics.testF1` is "test f 1"."""
-    return " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W\d_]+", bare(header))).lower()
-
-
-def is_tuned(header: str) -> bool:
-    return bool(_TUNED.fullmatch(words(header)))
-
-
-def is_step(header: str) -> bool:
-    return bool(_STEP.fullmatch(words(header)))
-
-
-def goal(header: str) -> str | None:
-    """`min` or `max` if the header names an outcome, such as a loss or a return."""
-    if role(header) in schema.ACCURACIES:
-        return "max"
-    return (
-        "min" if _LOWER.search(words(header)) else "max" if _HIGHER.search(words(header)) else None
-    )
 
 
 def is_numeric(cells: pd.Series) -> bool:
@@ -103,33 +34,36 @@ def mapping(table: pd.DataFrame, metric: str | None, *, firm: bool = False) -> d
         firm: For a tracker's export, which has a row per run: leave out what rests on a choice
             between columns, or on a vague name.
     """
-    unknown = [name for name in table if known(name) in (None, "steps") and name != metric]
+    unknown = [name for name in table.columns if known(name) in (None, "steps") and name != metric]
     if len(table) > _ROWS_SEARCHED:  # Whole runs are kept, so that their rows can be compared.
         table = pd.concat([table.head(_ROWS_SEARCHED // 2), table.tail(_ROWS_SEARCHED // 2)])
     codes = pd.DataFrame({name: pd.factorize(text(table[name]))[0] for name in table.columns})
     found = _by_name(table, unknown, codes, firm)
-    free = [name for name in unknown if not role(name) and codes[name].any()]
+    free = [name for name in unknown if not naming.role(name) and codes[name].any()]
     candidates = [name for name in free if _may_be_tuned(name, table[name], firm)]
 
     if "method" not in {*table, *found.values()}:
         labels = [
             n for n in free if 2 * codes[n].nunique() <= len(codes) and not is_numeric(table[n])
         ]
-        vague = [name for word in _MAYBE_METHOD for name in labels if words(name) == word]
-        vague += [] if firm else [n for n in labels if n in candidates and not is_tuned(n)]
+        vague = [name for word in _MAYBE_METHOD for name in labels if naming.words(name) == word]
+        vague += [] if firm else [n for n in labels if n in candidates and not naming.is_tuned(n)]
         for name in vague[:1]:
             candidates = [other for other in candidates if other != name]
             found |= {} if firm else {name: "method"}
 
     tuned = _tuned(codes.rename(columns=found), candidates)
-    short = [schema.HP + bare(name).rpartition(".")[2] for name in tuned]
+    short = [schema.HP + naming.bare(name).rpartition(".")[2] for name in tuned]
     for name, ours in zip(tuned, short, strict=True):
         found[name] = ours if short.count(ours) == 1 and ours not in table else schema.HP + name
 
     # Where most rows still share their trial and task, a counter may tell them apart.
-    for ours, form in () if firm else (("task", _STEP), ("seed", _MAYBE_SEED)):
+    for ours, form in () if firm else (("task", naming.STEP), ("seed", _MAYBE_SEED)):
         named = codes.rename(columns=found)
-        key, counters = key_of(named), [n for n in free if n in named and form.fullmatch(words(n))]
+        key, counters = (
+            key_of(named),
+            [n for n in free if n in named and form.fullmatch(naming.words(n))],
+        )
         best = max(counters, key=lambda name: _groups(named, [*key, name]), default=None)
         if best and ours not in named and _groups(named, [*key, best]) >= 2 * _groups(named, key):
             found[best] = ours
@@ -140,8 +74,8 @@ def _by_name(
     table: pd.DataFrame, unknown: list[str], codes: pd.DataFrame, firm: bool
 ) -> dict[str, str]:
     found = {}
-    for ours in (name for name in _ROLES if name not in table):
-        rivals = [name for name in unknown if role(name) == ours]
+    for ours in (name for name in naming.ROLES if name not in table):
+        rivals = [name for name in unknown if naming.role(name) == ours]
         if ours not in schema.TRIAL:
             rivals = [name for name in rivals if is_numeric(table[name])]
         if ours in (*schema.TRIAL, "task"):
@@ -161,16 +95,20 @@ def key_of(table: pd.DataFrame) -> list[str]:
 def _may_be_tuned(header: str, cells: pd.Series, row_per_run: bool) -> bool:
     if header.startswith(("_", "metrics.", "summary.", "tags.", "user_attrs_", "system_attrs_")):
         return False
-    if is_tuned(header) or header.startswith("params_"):  # Optuna searched it.
+    if naming.is_tuned(header) or header.startswith("params_"):  # Optuna searched it.
         return True
     paths = text(cells).str.contains(r"^[.~]*/|^\w:\\|://|[/\\].*[/\\.]|^\d{4}-\d\d-\d\d").any()
-    counter = is_step(header) and not (row_per_run and header.endswith("s"))  # steps=1000 is set
-    outcome = not _is_declared(header) and (counter or (goal(header) and is_numeric(cells)))
-    return not (paths or outcome or _BOOKKEEPING.search(words(header)))
+    counter = naming.is_step(header) and not (
+        row_per_run and header.endswith("s")
+    )  # steps=1000 is set
+    outcome = not _is_declared(header) and (counter or (naming.goal(header) and is_numeric(cells)))
+    return not (paths or outcome or naming.is_bookkeeping(header))
 
 
 def _is_declared(header: str) -> bool:
-    return header.lower().startswith(("params", "config", "hparams")) and bare(header) != header
+    return (
+        header.lower().startswith(("params", "config", "hparams")) and naming.bare(header) != header
+    )
 
 
 def _tuned(codes: pd.DataFrame, candidates: list[str]) -> list[str]:
@@ -183,14 +121,15 @@ def _tuned(codes: pd.DataFrame, candidates: list[str]) -> list[str]:
     config = [name for name in given if name not in ("seed", "task")]
     seed = ["seed"] if "seed" in codes else []
 
-    def seeds_per_config(names: list[str]) -> float:
-        return _groups(codes, [*config, *seed, *names]) / _groups(codes, [*config, *names])
+    def seeds_per_config(columns: list[str]) -> float:
+        return _groups(codes, [*config, *seed, *columns]) / _groups(codes, [*config, *columns])
 
     one_seed = seeds_per_config([]) == 1
     chosen = [
         name
         for name in candidates
-        if is_tuned(name) or (_is_declared(name) and (one_seed or seeds_per_config([name]) > 1))
+        if naming.is_tuned(name)
+        or (_is_declared(name) and (one_seed or seeds_per_config([name]) > 1))
     ]
     if _groups(codes, given) == len(codes) and ("task" in codes or "config" in codes):
         # The rows are told apart already. A rate that changes within a run follows a schedule.
@@ -212,5 +151,5 @@ def _tuned(codes: pd.DataFrame, candidates: list[str]) -> list[str]:
     return chosen
 
 
-def _groups(codes: pd.DataFrame, names: list[str]) -> int:
-    return int((~codes.duplicated(names)).sum()) if names else 1
+def _groups(codes: pd.DataFrame, columns: list[str]) -> int:
+    return int((~codes.duplicated(columns)).sum()) if columns else 1

@@ -27,7 +27,9 @@ class Numbers:
 
 def shown_mark(table: pd.DataFrame) -> str | None:
     """The decimal mark that a table's first cells show: a comma if any does, else a point."""
-    columns = [table[name].head(10_000) for name in table if not is_numeric_dtype(table[name])]
+    columns = [
+        table[name].head(10_000) for name in table.columns if not is_numeric_dtype(table[name])
+    ]
     shown = {mark for cells in columns for mark in _marks(_plain(text(cells))).unique()}
     return "," if "," in shown else "." if "." in shown else None
 

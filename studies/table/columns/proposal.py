@@ -9,7 +9,7 @@ from typing import NoReturn
 import pandas as pd
 
 from studies import schema
-from studies.table.columns import guesses, shapes
+from studies.table.columns import guesses, naming, shapes
 from studies.table.columns.headers import IGNORE, Headers, fold, known, nearest
 from studies.table.reading import Reading, blank, text
 from studies.wording import listing
@@ -19,16 +19,18 @@ def find_metric(table: pd.DataFrame, headers: Headers, reading: Reading) -> str 
     """The column that `metric=` names, by our name or by its own, with or without a prefix."""
     if (metric := headers.metric) is None:
         return None
-    plain = guesses.bare(metric)
+    plain = naming.bare(metric)
     wanted = [headers.ours(metric), metric, known(plain)]
-    wanted += [name for name in table if fold(guesses.bare(name)) == fold(plain)]
-    name = next((name for name in (*wanted, guesses.role(metric)) if name in table), None)
+    wanted += [name for name in table.columns if fold(naming.bare(name)) == fold(plain)]
+    name = next((name for name in (*wanted, naming.role(metric)) if name in table), None)
     labels = guesses.key_of(table)
     if name is not None and name not in labels:
         shapes.check_cells(table, [name], reading)
         if text(table[name].dropna().head(100_000)).str.match(r"\W*\d").any():
             return name
-    numeric = [name for name in table if name not in labels and guesses.is_numeric(table[name])]
+    numeric = [
+        name for name in table.columns if name not in labels and guesses.is_numeric(table[name])
+    ]
     reading.refuse(f"metric={metric} is none of its numeric columns. {nearest(metric, numeric)}")
 
 
@@ -39,7 +41,7 @@ def check_accuracies(table: pd.DataFrame, headers: Headers, reading: Reading) ->
             continue
         values = pd.to_numeric(text(table[ours]).str.replace(",", "."), errors="coerce")
         unbounded = any(word in fold(theirs) for word in ("return", "reward"))
-        goal = guesses.goal(theirs)
+        goal = naming.goal(theirs)
         if goal == "min" or (unbounded and ((values < 0) | (values > 1)).any()):
             reading.refuse(
                 f"columns= maps {theirs!r} to {ours}, but it is no accuracy, and would be ranked "
@@ -61,19 +63,19 @@ def check_columns(
     if "config" in lacking and schema.hyperparameters(table.columns):
         lacking.remove("config")
     settled = bool(metric) or any(name in table for name in schema.METRICS)
-    others = [name for name in table if not known(name) and name != metric]
+    others = [name for name in table.columns if not known(name) and name != metric]
     if settled and not (lacking and others):
         return
     guess = guesses.mapping(table, metric)
     varied = {ours for theirs, ours in guess.items() if text(table[theirs]).nunique() > 1}
     varied |= {"config"} if schema.hyperparameters(varied) else set()
-    varied |= {name for name in ("method", "seed") if name in map(guesses.role, others)}
+    varied |= {name for name in ("method", "seed") if name in map(naming.role, others)}
     lacking = [name for name in lacking if name in varied]
-    outcomes = [name for name in others if guesses.goal(name) and guesses.is_numeric(table[name])]
+    outcomes = [name for name in others if naming.goal(name) and guesses.is_numeric(table[name])]
     if not settled and (not scores or set(guess.values()) & {*schema.METRICS}):
         if not set(guess.values()) & {*schema.METRICS}:
-            shapes.check_cells(table, [name for name in others if guesses.goal(name)], reading)
-        shapes.check_cells(table, [] if outcomes else list(table), reading)
+            shapes.check_cells(table, [name for name in others if naming.goal(name)], reading)
+        shapes.check_cells(table, [] if outcomes else list(table.columns), reading)
         accuracies = [theirs for theirs, ours in guess.items() if ours in schema.METRICS]
         if not any(re.fullmatch(r"\D+", name) and " - " not in name for name in accuracies):
             shapes.check_wide(table, reading)
@@ -106,8 +108,8 @@ def _score_keys(table: pd.DataFrame, guess: dict[str, str], outcomes: Sequence[s
     ours = [name for name in (*schema.ACCURACIES, *schema.LOSSES) if name in names]
     theirs = [name for name in outcomes if name not in guess and not blank(table[name]).all()]
     metric = next(iter([*held_out, *theirs, *ours]), "YOUR_SCORE_COLUMN")
-    vague = guesses.words(metric).startswith(("value", "objective", "metric", "result", "your"))
-    return [f"metric={metric}", f"goal={'MAX_OR_MIN' if vague else guesses.goal(metric)}"]
+    vague = naming.words(metric).startswith(("value", "objective", "metric", "result", "your"))
+    return [f"metric={metric}", f"goal={'MAX_OR_MIN' if vague else naming.goal(metric)}"]
 
 
 def _refuse(

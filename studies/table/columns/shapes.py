@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from studies import schema
-from studies.table.columns import guesses
+from studies.table.columns import naming
 from studies.table.reading import Reading, text
 
 _MEASURE_NAMES = ("metric", "metric name", "measure", "variable", "key", "tag", "name")
@@ -49,7 +49,7 @@ def check_wide(table: pd.DataFrame, reading: Reading) -> None:
     numbered = [
         name
         for name in table.columns
-        if re.search(r"\d", name) and (guesses.goal(name) or _counts(name) or name.isdecimal())
+        if re.search(r"\d", name) and (naming.goal(name) or _counts(name) or name.isdecimal())
     ]
     forms = Counter(re.sub(r"\d+", "#", name) for name in numbered)
     spread = [n for n in numbered if forms[re.sub(r"\d+", "#", n)] > (1 if _counts(n) else 2)]
@@ -61,21 +61,25 @@ def check_wide(table: pd.DataFrame, reading: Reading) -> None:
 
 
 def _counts(header: str) -> str | None:
-    found = re.search(r"\b(task|t|stage|exp|seed|run) \d+", guesses.words(header))
+    found = re.search(r"\b(task|t|stage|exp|seed|run) \d+", naming.words(header))
     return found and found[1]
 
 
 def check_rows(table: pd.DataFrame, reading: Reading) -> None:
     """Refuses a table with a row for each measure, or for each pair of tasks."""
     sample = table.head(50_000)
-    for name in (name for name in sample if not name.startswith((*schema.TRIAL, schema.HP))):
+    for name in (
+        name for name in sample.columns if not name.startswith((*schema.TRIAL, schema.HP))
+    ):
         values = text(sample[name]).unique()
-        kind = guesses.goal if guesses.words(name) in _MEASURE_NAMES else _SPLIT.fullmatch
+        kind = naming.goal if naming.words(name) in _MEASURE_NAMES else _SPLIT.fullmatch
         if 1 < len(values) < 100 and sum(bool(kind(value)) for value in values) > len(values) / 2:
             shape = f"this table has a row per measure, which {name!r} names"
             reading.refuse(_message(shape, "A row per measure"))
     axes = [
-        n for n in sample if _MATRIX_AXIS.search(guesses.words(n)) and guesses.role(n) != "seed"
+        n
+        for n in sample.columns
+        if _MATRIX_AXIS.search(naming.words(n)) and naming.role(n) != "seed"
     ]
     tasks = pd.DataFrame(
         {name: text(sample[name]).str.extract(r"^\D*(\d{1,4})(?:\.0)?$")[0] for name in axes}

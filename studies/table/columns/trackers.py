@@ -3,7 +3,7 @@
 import pandas as pd
 
 from studies import schema
-from studies.table.columns import guesses
+from studies.table.columns import guesses, naming
 from studies.table.columns.headers import fold, known
 from studies.table.reading import Reading, text
 from studies.wording import count, listing
@@ -38,7 +38,7 @@ def rename(table: pd.DataFrame, tracker: str, metric: str | None, reading: Readi
     """The export under our names, as far as its conventions and plain names give them."""
     exact: dict[str, str] = {}
     for header in (name for name in table.columns if not known(name)):
-        ours = known(guesses.bare(header))
+        ours = known(naming.bare(header))
         if ours and ours not in {*table, *exact.values(), "steps", "parameters"}:
             exact[header] = ours
     table = table.rename(columns=exact)
@@ -59,7 +59,9 @@ def rename(table: pd.DataFrame, tracker: str, metric: str | None, reading: Readi
 
 def drop_unfinished(table: pd.DataFrame, reading: Reading) -> pd.DataFrame:
     """Leaves out the rows whose `state` or `status` says that their run did not finish."""
-    headers = [name for name in table if fold(name).removeprefix("run") in ("state", "status")]
+    headers = [
+        name for name in table.columns if fold(name).removeprefix("run") in ("state", "status")
+    ]
     for header in headers:
         state = text(table[header]).str.lower().str.replace(r"^.*\.|[^a-z]", "", regex=True)
         unfinished = state.isin(_UNFINISHED)
