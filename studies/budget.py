@@ -8,14 +8,18 @@ cheap one's. Cost counts all steps, the winner's held-out trials included, over 
 import math
 from collections.abc import Iterator
 from functools import partial
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
 from studies import race
+from studies.criterion import Analysis
 from studies.figures import frontier
 from studies.report.report import Plot, Report, stacked
+from studies.resampling import losses
+from studies.resampling.held_out import HeldOut
 from studies.resampling.intervals import spread
 from studies.resampling.noise import CANNOT_TELL, configs_differ
 from studies.resampling.selection import Draws, at, larger_half, mean_over
@@ -31,22 +35,31 @@ Search = tuple[str, int, Int[np.ndarray, " draw"]]
 """A search's name, the tasks that it trains, and its choices."""
 
 
-def run(results: Results, *, draws: int = 1000, seed: int = 0) -> Report:
-    """Table `regret` has each search's cost and regret."""
-    sweep = Sweep.of(results)
+def run(
+    results: Results, *, draws: int = 1000, seed: int = 0, **analysis: Unpack[Analysis]
+) -> Report:
+    """Replays cheaper searches. Table `regret` has their costs, and `loss` the race's verdicts."""
+    sweep = Sweep.of(results, **analysis)
     grids, notes = sweep.grids_for("budget", partial(shortfall, seeds=2, configs=2))
-    table = stacked(_regrets(grid, Draws(draws, seed)) for grid in grids)
+    regrets, lost = zip(
+        *(_tables(grid, Draws(draws, seed), len(grids)) for grid in grids), strict=True
+    )
+    table = stacked(regrets)
     overall = table[table["method"] == ALL]
     return Report(
         name="budget",
         question="What does a cheaper search lose?",
-        findings={grid.setting: _finding(grid, overall, len(grids)) for grid in grids},
+        findings={
+            grid.setting: _finding(grid, overall, rows, len(grids))
+            for grid, rows in zip(grids, lost, strict=True)
+        },
         summary=overall[["setting", "search", "cost_share", "regret"]],
-        tables={"regret": table},
+        tables={"regret": table, "loss": stacked(lost)},
         plots={
             "regret": Plot(
-                "Each search's loss in held-out accuracy against the full search, as a mean over "
-                "methods, and its cost as a share of the whole table. Bars: spread over splits.",
+                f"Each search's loss in held-out {sweep.measure} against the full search, as a "
+                "mean over methods, and its cost as a share of the whole table. Bars: spread over "
+                "splits.",
                 partial(frontier.by_setting, overall),
             )
         },
@@ -54,39 +67,43 @@ def run(results: Results, *, draws: int = 1000, seed: int = 0) -> Report:
     )
 
 
-def _regrets(grid: Grid, draws: Draws) -> pd.DataFrame:
-    places = draws.places(grid.seeds)
-    held_out = mean_over(grid.scores(), (places >= larger_half(grid.seeds)).astype(float))
-    rows, by_search = [], {}
+def _tables(grid: Grid, draws: Draws, settings: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+    places, merit = draws.places(grid.seeds), grid.merit()
+    held = places >= larger_half(grid.seeds)
+    held_out = mean_over(merit, held.astype(float))
+    rows, by_search, lost = [], {}, {}
     for method in grid.tuned:
         searches = list(_searches(grid, method, places, draws))
-        full = at(held_out, searches[0][2])
+        (*_, best), (*_, raced) = searches[0], searches[-1]
+        full = at(held_out, best)
+        lost[method] = HeldOut.stack([HeldOut.of(merit[best] - merit[raced], held)])
         for name, cost, choices in searches:
             share = cost / (grid.budgets[method] * grid.seeds * grid.tasks)
             regret = full - at(held_out, choices)
             rows.append((method, name, share, regret))
             by_search.setdefault(name, []).append((share, regret))
     for name, found in by_search.items():
-        shares, regrets = zip(*found, strict=True)
-        rows.append((ALL, name, np.mean(shares), np.mean(regrets, axis=0)))
-    return pd.DataFrame(
+        shares, each = zip(*found, strict=True)
+        rows.append((ALL, name, np.mean(shares), np.mean(each, axis=0)))
+    regrets = pd.DataFrame(
         {"setting": grid.setting, "method": method, "search": name, "cost_share": share}
         | spread("regret", regret, main=True)
         for method, name, share, regret in rows
     )
+    return regrets, losses.table(grid, "search", ["race"], lost, settings)
 
 
 def _searches(
     grid: Grid, method: str, places: Int[np.ndarray, "draw seed"], draws: Draws
 ) -> Iterator[Search]:
-    """The full search, then the cheaper ones."""
+    """The full search, then the cheaper ones, and last the race."""
     span, configs, selecting = grid.methods[method], grid.budgets[method], larger_half(grid.seeds)
     reporting = (grid.seeds - selecting) * grid.tasks
 
     def cut(
         name: str, some: int = configs, seeds: int = selecting, tasks: int = grid.tasks
     ) -> Search:
-        scores = mean_over(grid.scores(tasks=slice(tasks))[span], (places < seeds).astype(float))
+        scores = mean_over(grid.selection(slice(tasks))[span], (places < seeds).astype(float))
         tried = draws.places(configs) < some
         choices = span.start + draws.best(np.where(tried, scores, -np.inf))
         return name, some * seeds * tasks + reporting, choices
@@ -103,19 +120,24 @@ def _searches(
     yield "race", cost, race.winners(grid, method, np.argsort(places, axis=1), draws)
 
 
-def _finding(grid: Grid, overall: pd.DataFrame, settings: int) -> str:
+def _finding(grid: Grid, overall: pd.DataFrame, lost: pd.DataFrame, settings: int) -> str:
     if not configs_differ(grid, settings):
         return CANNOT_TELL
     rows = overall[overall["setting"] == grid.setting].set_index("search")
-    cost, regret = rows["cost_share"], rows["regret"]
-    side = "worse" if regret["race"] >= 0 else "better"
-    gap = (
-        f"{abs(regret['race']):.4f} {side}"
-        if abs(regret["race"]) >= 1e-4
-        else "as good, to 0.0001,"
-    )
-    return (
-        f"A race takes {cost['race']:.0%} of the table's steps, where the full search takes "
-        f"{cost['full']:.0%}. Its choice is {gap} in held-out {spoken(grid.metric)}, "
-        "averaged over methods."
-    )
+    cost, regret = rows["cost_share"], rows["regret"]["race"]
+    sentences = [
+        f"A race takes {cost['race'] / cost['full']:.0%} of the full search's steps, which is "
+        f"{cost['race']:.0%} of the table's. As a mean over methods, its choice loses "
+        f"{grid.shown(regret)} in held-out {spoken(grid.metric)}."
+    ]
+    losing, rest = (lost[(lost["verdict"] == losses.LOSES) == side] for side in (True, False))
+    if len(losing):
+        sentences.append(f"It loses {losses.amounts(grid, losing)}.")
+    if len(rest):
+        worst = rest.sort_values(["high", "method"]).iloc[-1]
+        whose = f" (the bound for {worst['method']})" if worst["high"] > grid.tolerance else ""
+        sentences.append(
+            f"No {'other ' * bool(len(losing))}method loses more than "
+            f"{grid.shown(worst['high'], up=True)}{whose}."
+        )
+    return " ".join(sentences)

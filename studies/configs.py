@@ -1,52 +1,67 @@
 """How many configs does a search need? Sections 4.6 and D.2 of the paper.
 
 The paper's expected best of n configs is the maximum of noisy scores, which grows even where no
-config is better. The answer chooses on half of the seeds and scores the choice on the rest.
+config is better. Table `held_out` chooses on half of the seeds and scores the choice on the rest.
+Both level off at the end of any pool, since it holds nothing better. So the answer counts the
+configs that are about as good as the pool's choice, and gives a number only if there are several.
 """
 
 from functools import partial
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from studies.criterion import Analysis
 from studies.figures import lines
 from studies.report.report import Plot, Report, stacked
+from studies.resampling.held_out import chosen, splits
 from studies.resampling.intervals import LEVEL, Columns, spread
 from studies.resampling.noise import CANNOT_TELL, configs_differ
 from studies.resampling.rankings import ranks
-from studies.resampling.selection import SHUFFLES, Draws, mean_over, settled
+from studies.resampling.selection import SHUFFLES, Draws, larger_half, mean_over, settled
 from studies.table.grid import ALL, Grid
 from studies.table.sweep import Results, Sweep, shortfall
-from studies.wording import count, listing, spoken
+from studies.wording import count, listing
 
 __all__ = ["run"]
 
-_TOLERANCE = 0.005
+_PLATEAU = 5
+"""So many configs near the best are a sign that a larger pool would hold nothing much better."""
+_RISK = 1 - LEVEL
 
 
-def run(results: Results, *, draws: int = 1000, seed: int = 0, replacement: bool = False) -> Report:
+def run(
+    results: Results,
+    *,
+    draws: int = 1000,
+    seed: int = 0,
+    replacement: bool = False,
+    **analysis: Unpack[Analysis],
+) -> Report:
     """The expected best of n configs, drawn from those of the table without `replacement`."""
-    sweep = Sweep.of(results)
+    sweep = Sweep.of(results, **analysis)
     grids, notes = sweep.grids_for("configs", partial(shortfall, configs=2))
     expected = stacked(_expected_best(grid, Draws(draws, seed), replacement) for grid in grids)
     tables = {"expected_best": expected}
-    findings = {
-        grid.setting: "The data cannot tell: one seed leaves none to hold out." for grid in grids
-    }
-    best = {"expected_best": "Expected best accuracy", "gain": "Gain from one more config"}
+    findings = {grid.setting: _on_one_seed(grid, expected) for grid in grids}
+    best = {"expected_best": f"Expected best {sweep.measure}", "gain": "Gain from one more config"}
     plots = {}
     if split := [grid for grid in grids if grid.seeds > 1]:
         held_out = stacked(_held_out(grid, Draws(draws, seed), replacement) for grid in split)
         equal = stacked(_equal_budget(grid, held_out) for grid in split)
-        tables |= {"held_out": held_out, "equal_budget": equal}
-        findings |= {grid.setting: _finding(grid, held_out, equal, len(grids)) for grid in split}
+        short = stacked(_shortfall(grid, Draws(draws, seed)) for grid in split)
+        tables |= {"held_out": held_out, "equal_budget": equal, "shortfall": short}
+        for grid in split:
+            own = (table[table["setting"] == grid.setting] for table in (held_out, short, equal))
+            differ = configs_differ(grid, len(grids))
+            findings[grid.setting] = _finding(grid, *own) if differ else CANNOT_TELL
+        axis = {"expected_best": f"Held-out {sweep.measure}"}
         plots["held_out"] = Plot(
-            "The best of n configs on half of the seeds, scored on the rest. The answer comes "
-            "from here. Bands: spread over splits.",
-            partial(
-                lines.by_method, sweep, held_out, "configs", {"expected_best": "Held-out accuracy"}
-            ),
+            "The best of n configs on half of the seeds, scored on the rest. Bands: spread over "
+            "splits.",
+            partial(lines.by_method, sweep, held_out, "configs", axis),
         )
     bands = "Bands: the 2.5th to 97.5th percentile of the best score over searches."
     plots["expected_best"] = Plot(
@@ -80,7 +95,7 @@ def _at_most(configs: int, replacement: bool) -> Float[np.ndarray, "n place"]:
 
 
 def _expected_best(grid: Grid, draws: Draws, replacement: bool) -> pd.DataFrame:
-    scores, columns = grid.scores(), {}
+    scores, columns = grid.merit(), {}
     for method, span in grid.methods.items():
         ascending = np.sort(scores[span].mean(axis=1))
         at_most = _at_most(len(ascending), replacement)
@@ -103,8 +118,8 @@ def _expected_best(grid: Grid, draws: Draws, replacement: bool) -> pd.DataFrame:
 
 
 def _held_out(grid: Grid, draws: Draws, replacement: bool) -> pd.DataFrame:
-    scores = grid.scores()
-    selecting, reporting = (mean_over(scores, half) for half in draws.halves(grid.seeds))
+    scores = grid.merit()
+    selecting, reporting = map(mean_over, (grid.selection(), scores), draws.halves(grid.seeds))
     curves, blind = {}, {}
     for method, span in grid.methods.items():
         ascending = draws.order(selecting[:, span])[:, ::-1]
@@ -130,11 +145,33 @@ def _mean_over_methods(curves: list[Float[np.ndarray, "*draw n"]]) -> Float[np.n
 
 
 def _table(grid: Grid, columns: dict[str, Columns]) -> pd.DataFrame:
-    frames = []
-    for method, values in columns.items():
-        best = values["expected_best"]
+    """Merits as rows in the metric's units. A `gain` is positive where the score improves."""
+    frames, ends = [], {"low": "high", "high": "low"} if grid.sign < 0 else {}
+    for method, merits in columns.items():
+        best = merits["expected_best"]
+        values = {name: grid.sign * merits[ends.get(name, name)] for name in merits}
         keys = {"setting": grid.setting, "method": method, "configs": np.arange(1, len(best) + 1)}
         frames.append(pd.DataFrame({**keys, **values, "gain": np.diff(best, append=np.nan)}))
+    return pd.concat(frames)
+
+
+def _shortfall(grid: Grid, draws: Draws) -> pd.DataFrame:
+    """The chance that a new search of n configs has none that is about as good as our choice."""
+    selection, merit = grid.selection(), grid.merit()
+    halves, frames = splits(grid.seeds, larger_half(grid.seeds), draws), []
+    for method, span in grid.tuned.items():
+        tuned, size = chosen(selection[span], merit[span], halves).mean, grid.budgets[method]
+        near = max(1, int((merit[span].mean(axis=1) >= tuned - grid.tolerance).sum()))
+        whole = bool(grid.searches.known_complete(method, grid.configs.iloc[span]))
+        # In a drawn pool, the best config is near itself whatever the space, so it does not count.
+        fresh = (1 - (near - 1) / (size - 1)) ** np.arange(1, size + 1)
+        columns = {
+            "configs": np.arange(1, size + 1),
+            "p_short": _at_most(size, False)[:, size - near] if whole else fresh,
+            "near_best": near,
+            "conclusive": whole or near >= _PLATEAU,
+        }
+        frames.append(pd.DataFrame({"setting": grid.setting, "method": method, **columns}))
     return pd.concat(frames)
 
 
@@ -144,29 +181,62 @@ def _equal_budget(grid: Grid, held_out: pd.DataFrame) -> pd.DataFrame:
     equal = rows[rows["configs"] == min(grid.budgets.values())]
     full = rows.drop_duplicates("method", keep="last")
     return equal[["setting", "method", "configs", "expected_best", "low", "high"]].assign(
-        rank=ranks(settled(equal["expected_best"].to_numpy())),
+        rank=ranks(settled(grid.sign * equal["expected_best"].to_numpy())),
         all_configs=full["configs"].to_numpy(),
-        rank_with_all_configs=ranks(settled(full["expected_best"].to_numpy())),
+        rank_with_all_configs=ranks(settled(grid.sign * full["expected_best"].to_numpy())),
     )
 
 
-def _finding(grid: Grid, held_out: pd.DataFrame, equal: pd.DataFrame, settings: int) -> str:
-    if not configs_differ(grid, settings):
-        return CANNOT_TELL
-    rows = held_out[(held_out["setting"] == grid.setting) & (held_out["method"] == ALL)]
-    best = rows["expected_best"].to_numpy()
-    enough = int(np.argmax(best >= best[-1] - _TOLERANCE)) + 1
-    rise = (
-        f"Averaged over methods, held-out {spoken(grid.metric)} goes from {best[0]:.4f} with one "
-        f"config to {best[-1]:.4f} with {len(best)}."
+def _rise(grid: Grid, table: pd.DataFrame) -> str:
+    best = table.loc[(table["setting"] == grid.setting) & (table["method"] == ALL), "expected_best"]
+    return (
+        f"{grid.criterion} goes from {grid.shown(best.iloc[0])} with one config to "
+        f"{grid.shown(best.iloc[-1])} with {len(best)}"
     )
-    if enough == len(best):
-        finding = f"{rise} The last one still adds {best[-1] - best[-2]:.4f}: search more configs."
-    else:
-        finding = f"{rise} A search of {count(enough, 'config')} comes within {_TOLERANCE} of that."
-    if len(set(grid.budgets.values())) == 1:
-        return finding
-    rows = equal[equal["setting"] == grid.setting]
-    moved = rows.loc[rows["rank"] != rows["rank_with_all_configs"], "method"]
-    change = f"{listing(moved)} change places" if len(moved) else "the methods keep their order"
-    return f"{finding} At an equal budget of {count(rows['configs'].iloc[0], 'config')}, {change}."
+
+
+def _on_one_seed(grid: Grid, expected: pd.DataFrame) -> str:
+    return (
+        f"Averaged over methods, the best {_rise(grid, expected)}. The search has one seed, so "
+        "the data cannot tell how much of that is luck."
+    )
+
+
+def _finding(grid: Grid, held_out: pd.DataFrame, short: pd.DataFrame, equal: pd.DataFrame) -> str:
+    sentences = [f"Averaged over methods, held-out {_rise(grid, held_out)}."]
+    safe = short[short["conclusive"] & (short["p_short"] <= _RISK)].drop_duplicates("method")
+    if len(safe):
+        most = safe.sort_values(["configs", "p_short"]).iloc[-1]
+        whom = "every method" if len(safe) == len(grid.tuned) else listing(safe["method"], 12)
+        sentences.append(
+            f"A search of {count(most['configs'], 'config')} is enough for {whom}: its chance of "
+            f"ending more than {grid.tolerance:g} short is at most {_RISK:.0%}."
+        )
+        if safe["configs"].nunique() > 1:
+            sentences.append(
+                f"{most['method']} needs the most, and some only {safe['configs'].min()}."
+            )
+    if len(
+        rest := short[~short["method"].isin(safe["method"])].drop_duplicates("method", keep="last")
+    ):
+        fewest = rest.sort_values(["p_short", "method"]).iloc[-1]
+        half = short[
+            (short["method"] == fewest["method"]) & (2 * short["configs"] >= fewest["configs"])
+        ]
+        sentences.append(
+            f"The pool is too small to tell for {listing(rest['method'], 12)}: search more "
+            f"configs. For {fewest['method']}, {fewest['near_best']} of {fewest['configs']} came "
+            f"within {grid.tolerance:g} of the best{_risk(half.iloc[0])}."
+        )
+    if len(set(grid.budgets.values())) > 1:
+        moved = equal.loc[equal["rank"] != equal["rank_with_all_configs"], "method"]
+        change = f"{listing(moved)} change places" if len(moved) else "the methods keep their order"
+        budget = count(equal["configs"].iloc[0], "config")
+        sentences.append(f"At an equal budget of {budget}, {change}.")
+    return " ".join(sentences)
+
+
+def _risk(row: pd.Series) -> str:
+    if row["near_best"] == 1:
+        return ", so that a new search may well end elsewhere"
+    return f", so that a search of {row['configs']} falls short {row['p_short']:.0%} of the time"

@@ -1,15 +1,18 @@
 """`python -m studies.coverage`: how often the paired 95% intervals cover the truth, by simulation.
 
 Two methods have configs of normally distributed true scores, seen through normal noise. The truth
-is the difference that tuning on all but one of the seeds gives on average.
+is the difference that tuning these very configs on half of the seeds gives on average, so this
+checks the seeds' part of an interval. `studies.calibration` checks the whole, on real scores.
 """
 
 import itertools
 
 import numpy as np
 
-from studies.resampling.paired import Tuned
-from studies.resampling.selection import Draws
+from studies.resampling import held_out
+from studies.resampling.held_out import HeldOut
+from studies.resampling.paired import Estimate
+from studies.resampling.selection import Draws, larger_half
 
 __all__ = ["coverage"]
 
@@ -23,19 +26,17 @@ def coverage(
 
     `spread` is the standard deviation between configs, in units of that between seeds.
     """
-    draws = Draws(1, seed)
+    draws, selecting = Draws(1, seed), larger_half(seeds)
     quality = draws.random.normal(0, spread, (2 * experiments, configs))
     scores = quality[..., None] + draws.random.normal(size=(*quality.shape, seeds))
-    tunings = (
-        quality + draws.random.normal(0, (seeds - 1) ** -0.5, quality.shape) for _ in range(100)
-    )
+    tunings = (quality + draws.random.normal(0, selecting**-0.5, quality.shape) for _ in range(100))
     truth = np.mean([quality[np.arange(len(quality)), seen.argmax(axis=1)] for seen in tunings], 0)
-    methods = {str(n): slice(n * configs, (n + 1) * configs) for n in range(len(quality))}
-    pairs = [(str(n), str(n + 1)) for n in range(0, len(quality), 2)]
-    table = Tuned.of(methods, scores.reshape(-1, seeds), draws).differences(pairs)
-    miss = np.abs(table["difference"] - (truth[::2] - truth[1::2]))
-    radius = table["high"] - table["difference"]
-    return float(np.mean(miss <= radius)), float(np.mean(miss <= radius / table["widening"]))
+    splits = held_out.splits(seeds, selecting, draws)
+    tuned = HeldOut.stack([held_out.chosen(own, own, splits) for own in scores])
+    difference = tuned[::2] - tuned[1::2]
+    miss = np.abs(difference.mean - (truth[::2] - truth[1::2]))
+    radius = Estimate.of(difference).interval("difference")["high"] - difference.mean
+    return float(np.mean(miss <= radius)), float(np.mean(miss <= radius / difference.widening))
 
 
 def main() -> None:

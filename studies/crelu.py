@@ -1,40 +1,49 @@
 """Does CReLU gain from its activation, or from its extra parameters? Section D.6 of the paper."""
 
+import itertools
 from functools import partial
+from typing import Unpack
 
 import pandas as pd
 
+from studies import verdicts
+from studies.criterion import Analysis
 from studies.figures import dots
+from studies.needs import Needs
 from studies.report.report import Plot, Report, stacked
 from studies.resampling.contest import Contest, contests
 from studies.table.grid import Grid
 from studies.table.sweep import Results, Sweep, shortfall
-from studies.wording import spoken
 
 __all__ = ["run"]
 
 _WIDE, _MATCHED = "crelu", "crelu_matched"
 
+NEEDS = Needs(methods=(_WIDE, _MATCHED), all_if_method=_WIDE)
 
-def run(results: Results, *, draws: int = 1000, seed: int = 0) -> Report:
+
+def run(
+    results: Results, *, draws: int = 1000, seed: int = 0, **analysis: Unpack[Analysis]
+) -> Report:
     """The comparison of methods with parameter counts, and CReLU against its narrower self."""
-    sweep = Sweep.of(results)
+    sweep = Sweep.of(results, **analysis)
     grids, notes = sweep.grids_for("crelu", _lacks)
-    held = contests(grids, draws, seed)
+    by_setting = contests(sweep, grids, draws, seed)
+    main, held = [each[0] for each in by_setting], list(itertools.chain(*by_setting))
     sizes = pd.concat(map(_sizes, grids))
-    scores = stacked(contest.scores() for contest in held).merge(sizes, how="left")
-    differences = stacked(_differences(contest, len(grids)) for contest in held)
-    tested = differences[differences["metric"] != "train_accuracy"]
+    scores = stacked(contest.scores for contest in held).merge(sizes, how="left")
+    differences, tested = (stacked(map(_differences, some)) for some in (held, main))
     return Report(
         name="crelu",
         question="Does CReLU gain from its activation, or from its extra parameters?",
-        findings={str(name): _finding(rows, sizes) for name, rows in tested.groupby("setting")},
+        findings={contest.grid.setting: _finding(contest) for contest in main},
         summary=tested[["setting", "method", "against", "difference", "verdict"]],
         tables={"scores": scores, "differences": differences},
         plots={
             "scores": Plot(
                 "The paper's Figure 17: the comparison with crelu_matched, a CReLU network "
-                "narrowed to the parameter count of the others. Bars: spread over splits.",
+                "narrowed to the parameter count of the others. Bars: 95% intervals over seeds "
+                "and draws of the configs.",
                 partial(dots.scores, sweep, scores),
             )
         },
@@ -55,15 +64,16 @@ def _sizes(grid: Grid) -> pd.DataFrame:
     return pd.DataFrame({"setting": grid.setting, **columns})
 
 
-def _differences(contest: Contest, settings: int) -> pd.DataFrame:
+def _differences(contest: Contest) -> pd.DataFrame:
     methods, baseline = contest.grid.methods, contest.baseline or ""
     wanted = [(_WIDE, _MATCHED), (_MATCHED, baseline), (_WIDE, baseline)]
     pairs = [pair for pair in wanted if set(pair) <= set(methods)]
-    return contest.judge(pairs or [(_MATCHED, m) for m in methods if m != _MATCHED], settings)
+    return contest.judge(pairs or [(_MATCHED, m) for m in methods if m != _MATCHED])
 
 
-def _finding(rows: pd.DataFrame, sizes: pd.DataFrame) -> str:
-    counts = sizes[sizes["setting"] == rows["setting"].iloc[0]].dropna()
+def _finding(contest: Contest) -> str:
+    grid, rows = contest.grid, _differences(contest)
+    counts = _sizes(grid).dropna()
     counted = {
         m: f"{m} ({n:,} parameters)"
         for m, n in zip(counts["method"], counts["parameters"], strict=True)
@@ -77,8 +87,6 @@ def _finding(rows: pd.DataFrame, sizes: pd.DataFrame) -> str:
             if row["verdict"] == "cannot tell"
             else f"{first} is {row['verdict']} than {second}"
         )
-        sentences.append(
-            f"{claim}: {row['difference']:+.4f} in {spoken(row['metric'])} (95% interval "
-            f"{row['low']:+.4f} to {row['high']:+.4f})."
-        )
-    return " ".join(sentences)
+        size, low, high = (grid.shown(row[name], "+") for name in ("difference", "low", "high"))
+        sentences.append(f"{claim}: {size} in {grid.criterion} (95% interval {low} to {high}).")
+    return " ".join([*sentences, *verdicts.settling(rows[:1], grid)])

@@ -5,20 +5,25 @@ over tasks is lost plasticity.
 """
 
 from functools import partial
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
 from studies import schema
+from studies.criterion import Analysis
 from studies.figures import lines
+from studies.needs import Needs
 from studies.report.report import Plot, Report, stacked
 from studies.resampling import online
+from studies.resampling.intervals import LEVEL
 from studies.resampling.online import Online
-from studies.resampling.selection import Draws, mean_over
+from studies.resampling.paired import holm
+from studies.resampling.selection import Draws
 from studies.table.grid import Grid
 from studies.table.sweep import Results, Sweep, shortfall
-from studies.wording import spoken
+from studies.wording import listing, spoken
 
 __all__ = ["run"]
 
@@ -36,18 +41,24 @@ _CAPTION = (
 
 Curves = dict[str, Float[np.ndarray, "seed method task"]]
 
+NEEDS = Needs(controls=(_CONTROL,), measures=("diagnostics",))
 
-def run(results: Results, *, draws: int = 1000, seed: int = 0) -> Report:
+
+def run(
+    results: Results, *, draws: int = 1000, seed: int = 0, **analysis: Unpack[Analysis]
+) -> Report:
     """Table `curves` has every measure over tasks, and `changes` its fall from first to last."""
-    sweep = Sweep.of(results)
+    sweep = Sweep.of(results, **analysis)
     grids, notes = sweep.grids_for("diagnostics", _lacks)
     curves, changes, findings = [], [], {}
     for grid in grids:
-        chosen = _chosen(grid, Draws(draws, seed))
+        chosen = Online.of(grid, Draws(draws, seed), whole_run=False)
         values = _curves(chosen)
         curves.append(chosen.curves(np.arange(grid.tasks), **values))
         changes.append(_changes(chosen, values, len(grids)))
-        findings[grid.setting] = _finding(grid, changes[-1])
+        findings[grid.setting] = " ".join(
+            [_finding(grid, changes[-1]), *_dormancy(grid, values, len(grids))]
+        )
     tables = {"changes": stacked(changes), "curves": stacked(curves)}
     return Report(
         name="diagnostics",
@@ -76,13 +87,6 @@ def _lacks(grid: Grid) -> str | None:
     return shortfall(grid, tasks=2, seeds=2 if grid.tuned else 1)
 
 
-def _chosen(grid: Grid, draws: Draws) -> Online:
-    if not grid.tuned:
-        return Online.of(grid, draws)
-    others = mean_over(grid.scores(), 1 - np.eye(grid.seeds))
-    return Online(grid, draws.select(grid.methods, others))
-
-
 def _curves(chosen: Online) -> Curves:
     grid, seeds = chosen.grid, np.arange(chosen.grid.seeds)[:, None]
     accuracy = chosen.values(grid.metric)
@@ -92,35 +96,47 @@ def _curves(chosen: Online) -> Curves:
     return curves | {name: grid.values(name)[chosen.choices, seeds] for name in _measures(grid)}
 
 
+def _fall(curve: Float[np.ndarray, "seed method task"]) -> Float[np.ndarray, "seed method"]:
+    """The first quarter of the tasks minus the last."""
+    span = max(1, curve.shape[-1] // 4)
+    return curve[..., :span].mean(axis=-1) - curve[..., -span:].mean(axis=-1)
+
+
 def _changes(chosen: Online, curves: Curves, settings: int) -> pd.DataFrame:
-    """From the first quarter of the tasks to the last. The gap is tested, or else the accuracy."""
-    span = max(1, chosen.grid.tasks // 4)
-    falls = {
-        f"{name}_fall": curve[..., :span].mean(axis=-1) - curve[..., -span:].mean(axis=-1)
-        for name, curve in curves.items()
-    }
-    return chosen.falls(settings, fall=falls.get(f"{_GAP}_fall", falls["accuracy_fall"]), **falls)
+    """Every measure's fall. That of the gap is tested, or else that of the metric."""
+    falls = {f"{name}_fall": _fall(curve) for name, curve in curves.items()}
+    return chosen.falls(
+        settings, 1, fall=falls.get(f"{_GAP}_fall", falls["accuracy_fall"]), **falls
+    )
 
 
 def _finding(grid: Grid, changes: pd.DataFrame) -> str:
-    subject = f"From the first quarter of the tasks to the last, {spoken(grid.metric)}"
-    controlled = _CONTROL in grid.methods
+    subject = f"From the first quarter of the tasks to the last, {grid.criterion}"
     others = changes[changes["method"] != _CONTROL] if len(changes) > 1 else changes
-    subject += " relative to full_reset" * controlled
-    sentences = [online.verdicts(others, "fall", subject, grid.seeds)]
-    if (
-        "dormant_share_fall" in changes
-        and (known := others.dropna(subset="dormant_share_fall")).size
-    ):
-        most = known.sort_values(["dormant_share_fall", "method"]).iloc[0]
-        if most["dormant_share_fall_high"] < 0:
-            sentences.append(
-                f"The share of dormant units grows most under {most['method']} "
-                f"({-most['dormant_share_fall']:+.2f})."
-            )
-    if not controlled:
-        sentences.append("Add the method full_reset to tell that from a change in the tasks.")
-    return " ".join(sentences)
+    if _CONTROL in grid.methods:
+        return online.verdicts(others, "fall", f"{subject} relative to full_reset", grid.seeds)
+    change = online.verdicts(others, "fall", subject, grid.seeds)
+    return f"{change} Add the method full_reset to tell that from a change in the tasks."
+
+
+def _dormancy(grid: Grid, curves: Curves, settings: int) -> list[str]:
+    """Names the methods whose dormant share grows, and one that outgrows all the others."""
+    if "dormant_share" not in curves:
+        return []
+    growth, level = -_fall(curves["dormant_share"]), (1 - LEVEL) / settings
+    means, methods = growth.mean(axis=0), list(grid.methods)
+    grows = np.flatnonzero((holm(online.p_values(growth)) < level) & (means > 0))
+    if not len(grows):
+        return []
+    first, *rest = grows[np.argsort(-means[grows])]
+    named = [f"{methods[index]} ({means[index]:+.2f})" for index in (first, *rest)]
+    # Any method might have come first, so the test of its lead allows for their number.
+    leads = np.delete(growth[:, [first]] - growth, first, axis=1)
+    ahead = (online.p_values(leads) < 2 * level / len(methods)) & (leads.mean(axis=0) > 0)
+    if not (ahead.size and ahead.all()):
+        return [f"The share of dormant units grows under {listing(named, 12)}."]
+    others = f", and also under {listing(named[1:], 12)}" if rest else ""
+    return [f"The share of dormant units grows most under {named[0]}{others}."]
 
 
 def _plots(sweep: Sweep, grids: list[Grid], curves: pd.DataFrame) -> dict[str, Plot]:
@@ -128,7 +144,8 @@ def _plots(sweep: Sweep, grids: list[Grid], curves: pd.DataFrame) -> dict[str, P
     own = list(dict.fromkeys(n for grid in grids for n in _measures(grid) if n not in known))
     groups = {"accuracy": ("accuracy", _GAP), **_PLOTS}
     groups |= {f"own_{start // 3 + 1}": own[start : start + 3] for start in range(0, len(own), 3)}
-    labels = {_GAP: "Accuracy minus full_reset's"}
+    measure = sweep.measure.capitalize()
+    labels = {"accuracy": measure, _GAP: f"{measure} minus full_reset's"}
     panels = {
         plot: {n: labels.get(n, spoken(n).capitalize()) for n in names if n in curves}
         for plot, names in groups.items()

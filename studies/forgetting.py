@@ -1,21 +1,26 @@
 """Does a learner keep its features when only the labels change? After Elsayed and Mahmood (2024).
 
 Forgetting between windows of two tasks is F = A_k - A_(k+1), in online accuracy. Its sum is the
-first window minus the last, and is negative for a learner that builds on what it has learned.
+first window minus the last, and is negative for a learner that builds on what it has learned. It
+misses a learner that first gains and then loses, which the fall from its peak shows.
 """
 
 from functools import partial
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
 
+from studies.criterion import Analysis
 from studies.figures import lines
+from studies.needs import Needs
 from studies.report.report import Plot, Report, stacked
 from studies.resampling import online
-from studies.resampling.online import ACCURACY, WINDOW, Online
+from studies.resampling.online import WINDOW, Online
 from studies.resampling.selection import Draws
 from studies.table.grid import Grid
 from studies.table.sweep import Results, Sweep, shortfall
+from studies.wording import spoken
 
 __all__ = ["run"]
 
@@ -26,36 +31,40 @@ _BANDS = (
     "seeds."
 )
 
+NEEDS = Needs(shifts=("shuffled",), preset="upgd-quick")
 
-def run(results: Results, *, draws: int = 1000, seed: int = 0) -> Report:
+
+def run(
+    results: Results, *, draws: int = 1000, seed: int = 0, **analysis: Unpack[Analysis]
+) -> Report:
     """Tables: `curves` over tasks, `windows` with each F, and `forgetting` with their sum."""
-    sweep = Sweep.of(results)
-    grids, notes = sweep.grids_for("forgetting", _lacks)
-    runs = [Online.of(grid, Draws(draws, seed)) for grid in grids]
-    totals = [_totals(each, len(runs)) for each in runs]
+    sweep = Sweep.of(results, **analysis)
+    grids, notes = sweep.grids_for("forgetting", partial(_lacks, sweep))
+    runs = [Online.of(online.judged_online(sweep, grid), Draws(draws, seed)) for grid in grids]
+    totals = [_totals(each, len(runs), Draws(draws, seed)) for each in runs]
+    metrics = {each.grid.metric: spoken(each.grid.metric).capitalize() for each in runs}
     tables = {
         "forgetting": stacked(totals),
         "windows": stacked(map(_windows, runs)),
         "curves": stacked(map(_curves, runs)),
     }
-    subject = "From the first window to the last, online accuracy"
     plot = partial(lines.by_method, sweep)
     return Report(
         name="forgetting",
         question="Which methods build on earlier tasks, and which forget?",
         findings={
-            grid.setting: online.verdicts(total, "forgetting", subject, grid.seeds)
-            for grid, total in zip(grids, totals, strict=True)
+            each.grid.setting: _finding(each.grid, total)
+            for each, total in zip(runs, totals, strict=True)
         },
-        summary=tables["forgetting"][["setting", "method", ACCURACY, "forgetting", "low", "high"]],
+        summary=tables["forgetting"][["setting", "method", *metrics, "forgetting", "low", "high"]],
         tables=tables,
         plots={
             "curves": Plot(
-                f"Accuracy before each update. It rises where features are kept. {_BANDS}",
-                partial(plot, tables["curves"], "task", {ACCURACY: "Online accuracy"}),
+                f"The score over tasks. It improves where features are kept. {_BANDS}",
+                partial(plot, tables["curves"], "task", metrics),
             ),
             "windows": Plot(
-                "The accuracy lost from one window of two tasks to the next, at the later window's "
+                "The score lost from one window of two tasks to the next, at the later window's "
                 f"first task. Below zero, the learner gains. {_BANDS}",
                 partial(plot, tables["windows"], "task", {"forgetting": "Forgetting"}),
             ),
@@ -64,22 +73,29 @@ def run(results: Results, *, draws: int = 1000, seed: int = 0) -> Report:
     )
 
 
-def _lacks(grid: Grid) -> str | None:
+def _lacks(sweep: Sweep, grid: Grid) -> str | None:
     if grid.setting.startswith(_OTHER_SHIFTS):
         return "streams=[shuffled], where the labels change and what was learned stays useful"
-    return shortfall(grid, tasks=2 * WINDOW) or online.shortfall(grid)
+    return shortfall(grid, tasks=2 * WINDOW) or online.shortfall(sweep, grid)
 
 
 def _curves(run: Online) -> pd.DataFrame:
-    return run.curves(np.arange(run.grid.tasks), **{ACCURACY: run.values(ACCURACY)})
+    return run.curves(np.arange(run.grid.tasks), **{run.grid.metric: run.values(run.grid.metric)})
 
 
 def _windows(run: Online) -> pd.DataFrame:
-    forgetting = -np.diff(run.windows(ACCURACY), axis=-1)
+    forgetting = -run.grid.sign * np.diff(run.windows(run.grid.metric), axis=-1)
     return run.curves(WINDOW * np.arange(1, forgetting.shape[-1] + 1), forgetting=forgetting)
 
 
-def _totals(run: Online, settings: int) -> pd.DataFrame:
-    windows = run.windows(ACCURACY)
-    mean = {ACCURACY: run.values(ACCURACY).mean(axis=-1)}
-    return run.falls(settings, forgetting=windows[..., 0] - windows[..., -1], **mean)
+def _totals(run: Online, settings: int, draws: Draws) -> pd.DataFrame:
+    metric, sign = run.grid.metric, run.grid.sign
+    windows = sign * run.windows(metric)
+    values = {"forgetting": windows[..., 0] - windows[..., -1], metric: run.values(metric).mean(-1)}
+    return run.falls(settings, sign, **values).join(run.peaks(metric, sign, settings, draws))
+
+
+def _finding(grid: Grid, totals: pd.DataFrame) -> str:
+    subject = f"From the first window to the last, {grid.criterion}"
+    change = online.verdicts(totals, "forgetting", subject, grid.seeds, grid.sign)
+    return " ".join([change, *online.declines(totals)])

@@ -5,38 +5,49 @@ any correlation, so each top subset stands beside what the cut alone would leave
 """
 
 import math
+import re
 from functools import partial
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float
 from scipy import stats
 
+from studies.criterion import Analysis
 from studies.figures import dots, scatter
+from studies.needs import Needs
 from studies.report.report import Plot, Report, stacked
 from studies.resampling.noise import NOISE_LEVEL, beyond_noise
 from studies.resampling.selection import Draws, settled
 from studies.table.grid import ALL, Grid
 from studies.table.sweep import Results, Sweep
+from studies.wording import spoken
 
 __all__ = ["run"]
 
 _LEAST = 5
+_SIGNS = {"accuracy": 1, "loss": -1}
 _FIT = ("r", "slope", "p_value", "low", "high")
 
+NEEDS = Needs(columns=("train_accuracy", "test_accuracy"))
 
-def run(results: Results, *, draws: int = 1000, seed: int = 0) -> Report:
+
+def run(
+    results: Results, *, draws: int = 1000, seed: int = 0, **analysis: Unpack[Analysis]
+) -> Report:
     """Correlates train with test score over configs. Nothing is resampled."""
     Draws(draws, seed)  # every study refuses the same bad arguments
-    sweep = Sweep.of(results)
+    sweep = Sweep.of(results, **analysis)
     grids, notes = sweep.grids_for("generalization", _lacks)
     points = pd.concat(
-        (_points(grid, metric) for grid in grids for metric in ("accuracy", "loss")),
+        (_points(grid, metric) for grid in grids for metric in _measures(grid)),
         ignore_index=True,
     )
     correlation = stacked(_correlations(rows) for _, rows in points.groupby(["setting", "metric"]))
     pooled = correlation[correlation["method"] == ALL]
-    accuracy = pooled[pooled["metric"] == "accuracy"]
+    asked = {grid.setting: _measure(grid) for grid in grids}
+    main = pooled[pooled["metric"] == pooled["setting"].map(asked)]
     plots = {
         "accuracy": Plot(
             "The paper's Figure 4a and b: train against test accuracy, a point per config.",
@@ -44,14 +55,16 @@ def run(results: Results, *, draws: int = 1000, seed: int = 0) -> Report:
         ),
         "correlation": Plot(
             "The paper's Figure 4c: Pearson's r over all configs and over the top 20% by test "
-            "accuracy, with 95% intervals. Shuffled scores give 0.",
-            partial(dots.correlations, sweep, accuracy),
+            "score, with 95% intervals. Shuffled scores give 0.",
+            partial(dots.correlations, sweep, main),
         ),
         "accuracy_by_method": Plot(
             "The paper's Figure 16: the same points by method; filled, its own top 20%.",
             partial(scatter.by_method, sweep, points[points["metric"] == "accuracy"]),
         ),
     }
+    if not (points["metric"] == "accuracy").any():
+        plots = {"correlation": plots["correlation"]}
     if (points["metric"] == "loss").any():
         plots["loss"] = Plot(
             "The paper's Figure 15: train against test loss, without diverged configs.",
@@ -59,17 +72,27 @@ def run(results: Results, *, draws: int = 1000, seed: int = 0) -> Report:
         )
     return Report(
         name="generalization",
-        question="Does better training accuracy mean better test accuracy?",
-        findings={grid.setting: _finding(grid, accuracy, len(grids)) for grid in grids},
-        summary=accuracy[["setting", "subset", "configs", "r", "r_cut_alone", "p_value"]],
+        question="Does a better training score mean a better test score?",
+        findings={grid.setting: _finding(grid, main, len(grids)) for grid in grids},
+        summary=main[["setting", "subset", "configs", "r", "r_cut_alone", "p_value"]],
         tables={"correlation": correlation, "points": stacked([points])},
         plots=plots,
         notes=notes,
     )
 
 
+def _measure(grid: Grid) -> str:
+    """The metric without its split, as in `accuracy`."""
+    return re.sub(r"^(test|train|validation|online)_", "", grid.metric)
+
+
+def _measures(grid: Grid) -> list[str]:
+    wanted = dict.fromkeys(["accuracy", "loss", _measure(grid)])
+    return [name for name in wanted if grid.has(f"train_{name}") and grid.has(f"test_{name}")]
+
+
 def _lacks(grid: Grid) -> str | None:
-    for name in ("train_accuracy", "test_accuracy"):
+    for name in (f"train_{_measure(grid)}", f"test_{_measure(grid)}"):
         if not grid.has(name):
             return f"a `{name}` column with a value for every trial"
     configs = len(grid.rows)
@@ -83,7 +106,7 @@ def _points(grid: Grid, metric: str) -> pd.DataFrame:
             settled(grid.scores(f"{s}_{metric}").mean(axis=1)) for s in ("train", "test")
         )
     kept = np.isfinite(train) & np.isfinite(test)
-    if metric == "loss":
+    if metric != "accuracy":
         kept &= ~grid.values("diverged").any(axis=(1, 2))
     columns = {
         "setting": grid.setting,
@@ -94,7 +117,7 @@ def _points(grid: Grid, metric: str) -> pd.DataFrame:
         "test": test,
     }
     points = pd.DataFrame(columns)[kept]
-    merit = points["test"] * (-1 if metric == "loss" else 1)
+    merit = points["test"] * (grid.sign if metric == _measure(grid) else _SIGNS[metric])
     within = merit.groupby(points["method"]).transform(_top).astype(bool)
     return points.assign(top=_top(merit), top_of_method=within)
 
@@ -141,27 +164,29 @@ def _after_cut(r: float, whole: pd.DataFrame, top: pd.DataFrame) -> float:
 
 
 def _finding(grid: Grid, pooled: pd.DataFrame, settings: int) -> str:
-    whole, top = pooled[pooled["setting"] == grid.setting].to_dict("records")
+    rows, measure = pooled[pooled["setting"] == grid.setting], spoken(_measure(grid))
+    if rows.empty:
+        return "The data cannot tell: every config has a trial that diverged."
+    whole, top = rows.to_dict("records")
     # One run's luck moves its train and test scores together, so the configs must differ first.
-    differ = grid.seeds == 1 or beyond_noise([grid.scores()], settings)
+    differ = grid.seeds == 1 or beyond_noise([grid.merit()], settings)
     if not (differ and whole["p_value"] < NOISE_LEVEL / settings):
         return (
-            f"The data cannot tell: over {whole['configs']} configs, train and test accuracy are "
+            f"The data cannot tell: over {whole['configs']} configs, train and test {measure} are "
             "related no more than noise would make them."
         )
     finding = (
-        f"Over all {whole['configs']} configs, train and test accuracy correlate at "
+        f"Over all {whole['configs']} configs, train and test {measure} correlate at "
         f"r = {whole['r']:.2f}."
     )
     if np.isnan(top["r"]):
         return f"{finding} The top 20% are too few, or too alike, for a correlation."
-    if top["low"] <= top["r_cut_alone"] <= top["high"]:
-        verdict = "so the cut is enough to explain the change"
-    else:
-        link = "weaker" if top["r"] < top["r_cut_alone"] else "stronger"
-        verdict = f"so the link is {link} among the best"
-    return (
-        f"{finding} Among the top 20%, r = {top['r']:.2f} (95% interval {top['low']:.2f} to "
-        f"{top['high']:.2f}). Cutting on test accuracy alone would leave {top['r_cut_alone']:.2f}, "
-        f"{verdict}."
+    finding += (
+        f" Among the top 20%, r = {top['r']:.2f} (95% interval {top['low']:.2f} to "
+        f"{top['high']:.2f}). Keeping only the best configs lowers any correlation. That alone "
+        f"would give {top['r_cut_alone']:.2f}."
     )
+    if top["low"] <= top["r_cut_alone"] <= top["high"]:
+        return f"{finding} Nothing more is shown to change among the best."
+    link = "weaker" if top["r"] < top["r_cut_alone"] else "stronger"
+    return f"{finding} So the link is really {link} among the best."

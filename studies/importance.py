@@ -2,46 +2,58 @@
 
 PED-ANOVA (Watanabe et al., 2023) asks how differently a hyperparameter is distributed among the
 best tenth of the configs than among all. Noise alone gives a hyperparameter with more values a
-larger share, so each stands beside what shuffled scores give.
+larger share, so each stands beside what shuffled scores give. The best tenth of a small search is
+two configs, so the answer rests on a test of all of them, in `studies.resampling.effects`.
 """
 
 import math
 from functools import partial
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
 from studies import schema
+from studies.criterion import Analysis
 from studies.figures import bars
 from studies.report.report import Plot, Report, stacked
+from studies.resampling import effects
+from studies.resampling.effects import Search
 from studies.resampling.intervals import LEVEL, spread
 from studies.resampling.noise import NOISE_LEVEL, configs_differ
+from studies.resampling.online import p_values
 from studies.resampling.selection import Draws, settled
 from studies.table.grid import ALL, Grid
+from studies.table.searches import branches, optimizers
 from studies.table.sweep import Results, Sweep, shortfall
-from studies.wording import listing
+from studies.wording import listing, spoken
 
 __all__ = ["run"]
 
-_MOST_VALUES, _BINS = 12, 5
+_OUTER = 0.1
+"""The share at each end of a declared range, in its logarithm, that counts as its edge."""
 
 Divergences = dict[str, Float[np.ndarray, " table"]]
 """For each hyperparameter: on the real scores first, then on each shuffle of them."""
 
 
-def run(results: Results, *, draws: int = 1000, seed: int = 0) -> Report:
+def run(
+    results: Results, *, draws: int = 1000, seed: int = 0, **analysis: Unpack[Analysis]
+) -> Report:
     """PED-ANOVA for each method, against `draws` shuffles of its configs' scores."""
-    sweep = Sweep.of(results)
+    sweep = Sweep.of(results, **analysis)
     grids, notes = sweep.grids_for("importance", _lacks)
-    tables = [_table(grid, Draws(draws, seed)) for grid in grids]
+    tables = [_table(grid, Draws(draws, seed), _level(grid, len(grids))) for grid in grids]
     importance = stacked(tables)
     overall = importance[importance["method"] == ALL]
     caption = (
         "Hatched: a hyperparameter that only some methods have. Grey: the mean of shuffled scores, "
         "and their 2.5th to 97.5th percentile."
     )
-    largest = overall.sort_values(["setting", "importance"], ascending=[True, False])
+    largest = overall.sort_values(
+        ["setting", "p_value", "importance"], ascending=[True, True, False]
+    )
     columns = ["setting", "hyperparameter", "importance", "shuffled", "p_value"]
     return Report(
         name="importance",
@@ -59,7 +71,7 @@ def run(results: Results, *, draws: int = 1000, seed: int = 0) -> Report:
             ),
             "importance_by_method": Plot(
                 f"The paper's Figure 8: the same for each method. {caption} An arrow marks a best "
-                "value that is the lowest or the highest tried.",
+                "value at an end of its range.",
                 partial(bars.importance, sweep, importance[importance["method"] != ALL]),
             ),
         },
@@ -86,27 +98,41 @@ def _hyperparameters(grid: Grid, span: slice) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def _table(grid: Grid, draws: Draws) -> pd.DataFrame:
-    scores = settled(grid.scores().mean(axis=1))
+def _level(grid: Grid, settings: int) -> float:
+    # With one seed nothing else shows that the configs differ, so this test must be strict.
+    return (1 - LEVEL if grid.seeds > 1 else NOISE_LEVEL) / settings
+
+
+def _searches(grid: Grid) -> dict[str, Search]:
+    merit = settled(grid.selection().mean(axis=1))
+    return {
+        method: Search(_hyperparameters(grid, span), branches(grid.configs.iloc[span]), merit[span])
+        for method, span in grid.tuned.items()
+    }
+
+
+def _table(grid: Grid, draws: Draws, level: float) -> pd.DataFrame:
+    searches = _searches(grid)
     raw: dict[str, Divergences] = {}
     details: dict[tuple[str, str], dict[str, object]] = {}
-    for method, span in grid.tuned.items():
-        values, own = _hyperparameters(grid, span), scores[span]
+    for method, search in searches.items():
+        values, own = search.values, search.merit
         top = own >= np.sort(own)[-math.ceil(len(own) / 10)]
         tops = np.vstack([top, draws.random.permuted(np.tile(top, (draws.count, 1)), axis=1)])
         raw[method] = {
-            name: _divergence(_categories(values[name]), tops) for name in values.columns
+            name: _divergence(effects.categories(values[name]), tops) for name in values.columns
         }
         best = int(draws.best(own))
-        details |= {(method, name): _best_value(values[name], best) for name in values.columns}
+        for name in values.columns:
+            edge = _edge(grid, method, values[name], best)
+            details[method, name] = {"best_value": values[name].iloc[best], "edge": edge}
     shares = {method: _shares(divergences) for method, divergences in raw.items()}
     names = sorted({name for _, name in details})
     having = {name: [method for method in raw if name in raw[method]] for name in names}
-    for each in (raw, shares):
-        each[ALL] = {name: np.mean([each[m][name] for m in having[name]], axis=0) for name in names}
-    rows = []
-    for method, divergences in raw.items():
-        for name, p_value in _p_values(divergences).items():
+    shares[ALL] = {name: np.mean([shares[m][name] for m in having[name]], axis=0) for name in names}
+    tested, rows = effects.p_values(searches, level, draws), []
+    for method in shares:
+        for name in shares[method]:
             share = shares[method][name]
             rows.append(
                 {
@@ -115,19 +141,12 @@ def _table(grid: Grid, draws: Draws) -> pd.DataFrame:
                     "hyperparameter": name,
                     "importance": share[0],
                     **spread("shuffled", share[1:]),
-                    "p_value": p_value,
+                    "p_value": tested.get((method, name), 1.0),
                     "method_specific": len(having[name]) < len(grid.tuned),
                     **details.get((method, name), {"best_value": None, "edge": ""}),
                 }
             )
     return pd.DataFrame(rows)
-
-
-def _categories(values: pd.Series) -> Int[np.ndarray, " config"]:
-    """A code per value, and -1 where the config has none. A continuous range is cut into fifths."""
-    if values.dtype != object and values.nunique() > _MOST_VALUES:
-        return pd.factorize(np.ceil(values.rank().to_numpy() * _BINS / values.count()))[0]
-    return pd.factorize(values)[0]
 
 
 def _divergence(
@@ -157,43 +176,88 @@ def _shares(raw: Divergences) -> Divergences:
     }
 
 
-def _p_values(raw: Divergences) -> dict[str, float]:
-    """How often a shuffle makes any hyperparameter stand out as far as this one does."""
-    standing = {
-        name: ((values - values.mean()) / max(values.std(), 1e-12)).round(6)
-        for name, values in raw.items()
-    }
-    furthest = np.max(list(standing.values()), axis=0) if raw else 0
-    return {name: float(np.mean(furthest >= values[0])) for name, values in standing.items()}
+def _edge(grid: Grid, method: str, own: pd.Series, best: int) -> str:
+    """Whether the best config's value is the "lowest" or "highest" that its optimiser is offered.
+
+    Without a manifest, that is judged by what any method has tried under that optimiser.
+    """
+    index, name = grid.methods[method].start + best, str(own.name)
+    config = grid.configs.iloc[index]
+    if own.dtype == object or pd.isna(own.iloc[best]):
+        return ""
+    value, declared = own.iloc[best], grid.searches.declared(method, name, config) or {}
+    # There is nothing to try below a strength of zero, or beyond what is valid.
+    if value in (0, declared.get("at_least"), declared.get("at_most")):
+        return ""
+    if "range" in declared:
+        low, high = declared["range"]
+        place = np.log(value / low) / np.log(high / low)
+        return "lowest" if place < _OUTER else "highest" if place > 1 - _OUTER else ""
+    optimizer = optimizers(grid.configs)
+    alike = optimizer == optimizer[index]
+    if declared:
+        alike &= np.isin(np.arange(len(alike)), np.r_[grid.methods[method]])
+    tried = pd.to_numeric(grid.configs[schema.HP + name][alike], errors="coerce").dropna()
+    offered = {*tried, *declared.get("values", ())}
+    ends = {min(offered): "lowest", max(offered): "highest"} if len(offered) > 2 else {}
+    return ends.get(value, "")
 
 
-def _best_value(values: pd.Series, best: int) -> dict[str, object]:
-    """The best config's value, and whether a wider range might hold a better one."""
-    value, edge = values.iloc[best], ""
-    # Two values are both edges, and there is nothing to try below a strength of zero.
-    if values.dtype != object and values.nunique() > 2 and value != 0:
-        edge = {values.min(): "lowest", values.max(): "highest"}.get(value, "")
-    return {"best_value": value, "edge": edge}
+def _ahead(grid: Grid, method: str, name: str, search: Search, level: float) -> bool:
+    """Whether the best config beats its optimiser's best at another value, beyond noise."""
+    best, scores = int(search.merit.argmax()), grid.selection()[grid.methods[method]]
+    values = effects.categories(search.values[name])
+    others = np.flatnonzero((search.branches == search.branches[best]) & (values != values[best]))
+    if not len(others) or grid.seeds == 1:
+        return bool(len(others))
+    lead = scores[best] - scores[others[search.merit[others].argmax()]]
+    return bool(p_values(lead[:, None])[0] < level)
+
+
+def _under(search: Search) -> str:
+    """As in " with adam", where the search has several optimisers."""
+    tried = search.values.get("optimizer", pd.Series())
+    return f" with {tried.iloc[search.merit.argmax()]}" if tried.nunique() > 1 else ""
+
+
+def _span(grid: Grid, name: str, searches: dict[str, Search]) -> str:
+    """How far apart a hyperparameter's best and worst values are, as a mean over methods."""
+    merit, gaps = grid.merit().mean(axis=1), []
+    for method, search in searches.items():
+        if name in search.varied:
+            values, strata = search.groups(name)
+            means = pd.Series(merit[grid.methods[method]]).groupby([strata, values]).mean()
+            within = means.groupby(level=0)
+            gaps.append((within.max() - within.min()).max())
+    return grid.shown(float(np.mean(gaps)))
 
 
 def _finding(grid: Grid, table: pd.DataFrame, settings: int) -> str:
-    overall = table[table["method"] == ALL].sort_values("importance", ascending=False)
-    # With one seed nothing else shows that the configs differ, so this test must be strict.
-    found = overall[overall["p_value"] < (1 - LEVEL if grid.seeds > 1 else NOISE_LEVEL)]
-    if found.empty or (grid.seeds > 1 and not configs_differ(grid, settings)):
-        return (
-            "The data cannot tell: no hyperparameter sets the best configs apart more than it does "
-            "with shuffled scores. Search more configs."
-        )
-    shares = (
-        f"{row['hyperparameter']} ({row['importance']:.0%} of the importance)"
-        for row in found.to_dict("records")
+    level, searches = _level(grid, settings), _searches(grid)
+    overall = table[table["method"] == ALL].sort_values(
+        ["p_value", "importance"], ascending=[True, False]
     )
-    finding = f"Beyond noise, the best configs are set apart by {listing(shares)}."
-    edges = table[(table["edge"] != "") & table["hyperparameter"].isin(found["hyperparameter"])]
+    found = list(overall.loc[overall["p_value"] < level, "hyperparameter"])
+    if not found or (grid.seeds > 1 and not configs_differ(grid, settings)):
+        return (
+            "The data cannot tell: no hyperparameter moves the score more than it does when its "
+            "values are dealt to the configs at random. Search more configs."
+        )
+    named = (f"{name} ({_span(grid, name, searches)})" for name in found)
+    finding = (
+        f"Beyond noise, the configs are set apart by {listing(named)}. In brackets is the gap in "
+        f"{spoken(grid.metric)} between the best and the worst value, under the same optimiser."
+    )
+    edges = table[(table["edge"] != "") & table["hyperparameter"].isin(found)]
+    ahead = [
+        _ahead(grid, method, name, searches[method], (1 - LEVEL) / len(edges))
+        for method, name in edges[["method", "hyperparameter"]].itertuples(index=False)
+    ]
+    edges = edges.loc[ahead]
+    edges = edges.assign(under=[_under(searches[method]) for method in edges["method"]])
     widen = [
-        f"the {edge} {name} tried for {listing(sorted(rows['method']))}"
-        for (name, edge), rows in edges.groupby(["hyperparameter", "edge"])
+        f"the {edge} {name} tried{under} for {listing(sorted(rows['method']))}"
+        for (name, edge, under), rows in edges.groupby(["hyperparameter", "edge", "under"])
     ]
     return (
         f"{finding} Widen the range: the best config has {'; '.join(widen)}." if widen else finding

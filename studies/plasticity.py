@@ -1,22 +1,26 @@
 """Does a learner keep its ability to learn? After Elsayed and Mahmood (2024).
 
 Sample plasticity is the share of an example's loss that the update on it removes. Its loss is the
-first window of the run's second half minus the last window, where a window is two tasks.
+first window of the run's second half minus the last window, where a window is two tasks. That
+misses a collapse in the first half, which the fall from its peak shows.
 """
 
 from functools import partial
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
 
+from studies.criterion import Analysis
 from studies.figures import lines
+from studies.needs import Needs
 from studies.report.report import Plot, Report, stacked
 from studies.resampling import online
-from studies.resampling.online import ACCURACY, WINDOW, Online
+from studies.resampling.online import WINDOW, Online
 from studies.resampling.selection import Draws
 from studies.table.grid import Grid
 from studies.table.sweep import Results, Sweep
-from studies.wording import count
+from studies.wording import count, spoken
 
 __all__ = ["run"]
 
@@ -25,26 +29,31 @@ _LOSS = "loss_of_plasticity"
 # With fewer, the second half's first window is also its last.
 _LEAST_TASKS = 3 * WINDOW
 
+NEEDS = Needs(measures=("plasticity",), preset="upgd-quick", all_if_batch_size=1)
 
-def run(results: Results, *, draws: int = 1000, seed: int = 0) -> Report:
+
+def run(
+    results: Results, *, draws: int = 1000, seed: int = 0, **analysis: Unpack[Analysis]
+) -> Report:
     """Table `curves` has the measures over tasks, and `loss` each method's loss of plasticity."""
-    sweep = Sweep.of(results)
-    grids, notes = sweep.grids_for("plasticity", _lacks)
-    runs = [Online.of(grid, Draws(draws, seed)) for grid in grids]
-    losses = [_losses(each, len(runs)) for each in runs]
+    sweep = Sweep.of(results, **analysis)
+    grids, notes = sweep.grids_for("plasticity", partial(_lacks, sweep))
+    runs = [Online.of(online.judged_online(sweep, grid), Draws(draws, seed)) for grid in grids]
+    losses = [_losses(each, len(runs), Draws(draws, seed)) for each in runs]
     tables = {"loss": stacked(losses), "curves": stacked(map(_curves, runs))}
-    panels = {ACCURACY: "Online accuracy", _MEASURE: "Sample plasticity"}
+    panels = {each.grid.metric: spoken(each.grid.metric).capitalize() for each in runs}
+    panels[_MEASURE] = "Sample plasticity"
     return Report(
         name="plasticity",
         question="Which methods keep their ability to learn?",
         findings={
             grid.setting: _finding(grid, loss) for grid, loss in zip(grids, losses, strict=True)
         },
-        summary=tables["loss"][["setting", "method", ACCURACY, _MEASURE, _LOSS, "low", "high"]],
+        summary=tables["loss"][["setting", "method", *panels, _LOSS, "low", "high"]],
         tables=tables,
         plots={
             "curves": Plot(
-                "Accuracy before each update, and the share of the example's loss that the update "
+                "The score over tasks, and the share of an example's loss that the update on it "
                 "removes. Each seed has the config that the other seeds choose. Bands: 95% "
                 "confidence intervals over seeds.",
                 partial(lines.by_method, sweep, tables["curves"], "task", panels),
@@ -54,12 +63,12 @@ def run(results: Results, *, draws: int = 1000, seed: int = 0) -> Report:
     )
 
 
-def _lacks(grid: Grid) -> str | None:
+def _lacks(sweep: Sweep, grid: Grid) -> str | None:
     missing = np.ones(grid.rows.shape[:2], bool)
     if _MEASURE in grid.table:
         missing = (np.isnan(grid.values(_MEASURE)) & (grid.values("diverged") == 0)).any(axis=-1)
     if not missing.any():
-        return online.shortfall(grid)
+        return online.shortfall(sweep, grid)
     return (
         f"the measure `{_MEASURE}`, which {'its' if missing.all() else 'some'} trials lack. It is "
         f"recorded in training, so run the sweep with measures=[{_MEASURE}] and another out="
@@ -67,26 +76,33 @@ def _lacks(grid: Grid) -> str | None:
 
 
 def _curves(run: Online) -> pd.DataFrame:
-    values = {measure: run.values(measure) for measure in (_MEASURE, ACCURACY)}
+    values = {measure: run.values(measure) for measure in (_MEASURE, run.grid.metric)}
     return run.curves(np.arange(run.grid.tasks), **values)
 
 
-def _losses(run: Online, settings: int) -> pd.DataFrame:
-    means = {measure: run.values(measure).mean(axis=-1) for measure in (_MEASURE, ACCURACY)}
+def _losses(run: Online, settings: int, draws: Draws) -> pd.DataFrame:
+    means = {measure: run.values(measure).mean(axis=-1) for measure in (_MEASURE, run.grid.metric)}
     loss = np.full_like(means[_MEASURE], np.nan)
     if run.grid.tasks >= _LEAST_TASKS:
         windows = run.windows(_MEASURE)
         loss = windows[..., windows.shape[-1] // 2] - windows[..., -1]
-    return run.falls(settings, **{_LOSS: loss}, **means)
+    table = run.falls(settings, 1, **{_LOSS: loss}, **means)
+    return (
+        table.join(run.peaks(_MEASURE, 1, settings, draws))
+        if run.grid.tasks >= 2 * WINDOW
+        else table
+    )
 
 
 def _finding(grid: Grid, losses: pd.DataFrame) -> str:
+    declines = online.declines(losses) if online.PEAK in losses else []
     if grid.tasks < _LEAST_TASKS:
-        return (
+        change = (
             f"The data cannot tell: loss of plasticity needs {_LEAST_TASKS} tasks, and this has "
             f"{count(grid.tasks, 'task')}."
         )
+        return " ".join([change, *declines])
     low, high = losses[_MEASURE].min(), losses[_MEASURE].max()
     level = f"is {low:.3f}" if low == high else f"runs from {low:.3f} to {high:.3f} over methods"
     change = online.verdicts(losses, _LOSS, "Over the second half, plasticity", grid.seeds)
-    return f"{change} Its mean {level}."
+    return " ".join([change, *declines, f"Its mean {level}."])

@@ -8,20 +8,20 @@ ranks the methods on the other half:
 3. selects on the first fifth of the tasks, and reports on the others.
 """
 
-import itertools
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from studies.criterion import Analysis, validation_columns
 from studies.figures import dots
 from studies.report.report import Plot, Report, stacked
+from studies.resampling.contest import UNDECIDED, Contest
 from studies.resampling.intervals import LEVEL, SPREAD, probability, spread
-from studies.resampling.noise import beyond_noise
-from studies.resampling.paired import Tuned
 from studies.resampling.rankings import kendall_tau
 from studies.resampling.selection import SHUFFLES, Draws, larger_half, mean_over
 from studies.table.grid import Grid
@@ -35,15 +35,19 @@ Outcome = tuple[Float[np.ndarray, " draw"], Float[np.ndarray, " draw"]]
 """Kendall's tau against the held-out ranking, and whether the two are the same."""
 
 _NEEDS: dict[int, Callable[[Grid], str | None]] = {
-    1: lambda grid: None if grid.has("validation_accuracy") else "a `validation_accuracy` column",
+    1: lambda grid: (
+        None if _validation(grid) else f"a `{validation_columns(grid.metric)[0]}` column"
+    ),
     2: partial(shortfall, seeds=3),
     3: partial(shortfall, tasks=2),
 }
 
 
-def run(results: Results, *, draws: int = 1000, seed: int = 0) -> Report:
+def run(
+    results: Results, *, draws: int = 1000, seed: int = 0, **analysis: Unpack[Analysis]
+) -> Report:
     """Each protocol that the table allows, against the ranking on held-out seeds."""
-    sweep = Sweep.of(results)
+    sweep = Sweep.of(results, **analysis)
     grids, notes = sweep.grids_for("protocols", _lacks)
     tables, findings = [], {}
     for grid in grids:
@@ -54,7 +58,10 @@ def run(results: Results, *, draws: int = 1000, seed: int = 0) -> Report:
         chance = _outcomes(grid, shuffled, Draws(len(shuffled), seed))
         tables += [_row(grid, protocol, real[protocol], chance[protocol]) for protocol in real]
         findings[grid.setting] = " ".join(
-            [_finding(grid, real, random, len(grids)), *_left_out(grid)]
+            [
+                _finding(Contest(grid, sweep.baseline(grid), len(grids), draws, seed), real),
+                *_left_out(grid),
+            ]
         )
     agreement = stacked(tables)
     return Report(
@@ -101,19 +108,25 @@ def _left_out(grid: Grid) -> list[str]:
     ]
 
 
-def _measures(grid: Grid) -> Float[np.ndarray, "config seed 4"]:
-    """The metric, validation accuracy, and the metric on early and on late tasks."""
+def _validation(grid: Grid) -> str | None:
+    return next(filter(grid.has, validation_columns(grid.metric)), None)
+
+
+def _measures(grid: Grid) -> Float[np.ndarray, "config seed 5"]:
+    """The metric on all tasks and on the late ones, then what Protocols 1 to 3 select on."""
     early = math.ceil(grid.tasks / 5)
-    windows = [slice(early), slice(min(early, grid.tasks - 1), None)]
-    scores = [grid.scores(), grid.scores("validation_accuracy")]
-    return np.stack(scores + [grid.scores(tasks=window) for window in windows], axis=-1)
+    reported = [grid.merit(), grid.merit(slice(min(early, grid.tasks - 1), None))]
+    validation = grid.summed_up(grid.oriented(_validation(grid) or grid.metric))
+    return np.stack(
+        [*reported, validation, grid.selection(), grid.selection(slice(early))], axis=-1
+    )
 
 
 def _outcomes(
-    grid: Grid, measures: Float[np.ndarray, "table config seed 4"], draws: Draws
+    grid: Grid, measures: Float[np.ndarray, "table config seed 5"], draws: Draws
 ) -> dict[int, Outcome]:
     """One table serves all draws, or each draw has a table of its own."""
-    test, validation, early, late = np.moveaxis(measures, -1, 0)
+    test, late, validation, selection, early = np.moveaxis(measures, -1, 0)
     places = draws.places(grid.seeds).reshape(len(measures), -1, grid.seeds)
     working = places < larger_half(grid.seeds)
     selecting = places < larger_half(larger_half(grid.seeds))
@@ -125,7 +138,7 @@ def _outcomes(
     truth = draws.select_and_score(grid.methods, on=held_out, report=held_out)
     protocols = {
         1: ((validation, working), (test, working)),
-        2: ((test, selecting), (test, working & ~selecting)),
+        2: ((selection, selecting), (test, working & ~selecting)),
         3: ((early, working), (late, working)),
     }
     outcomes = {}
@@ -149,21 +162,11 @@ def _row(grid: Grid, protocol: int, real: Outcome, shuffled: Outcome) -> pd.Data
     return pd.DataFrame([row])
 
 
-def _methods_differ(grid: Grid, draws: Draws, settings: int) -> bool:
-    scores = grid.scores()
-    tuned = Tuned.of(grid.methods, scores, draws)
-    # A lucky config lifts its method on every seed, and only the paired test allows for that.
-    pairs = tuned.differences(list(itertools.combinations(grid.methods, 2)))
-    return pairs["p_value"].min() < 1 - LEVEL and all(
-        beyond_noise([block], settings) for block in (scores, tuned.scores.T)
-    )
-
-
-def _finding(grid: Grid, outcomes: dict[int, Outcome], draws: Draws, settings: int) -> str:
-    if not _methods_differ(grid, draws, settings):
+def _finding(contest: Contest, outcomes: dict[int, Outcome]) -> str:
+    if (contest.all_pairs["verdict"] == UNDECIDED).all():
         return (
-            f"The data cannot tell: on these {grid.seeds} seeds the tuned methods differ no more "
-            "than noise would make them, so there is no ranking to carry over."
+            f"The data cannot tell: on these {contest.grid.seeds} seeds no tuned method is shown "
+            "to beat another, so there is no ranking to carry over."
         )
     taus = {number: tau for number, (tau, _) in outcomes.items()}
     agreements = listing(
@@ -181,4 +184,4 @@ def _finding(grid: Grid, outcomes: dict[int, Outcome], draws: Draws, settings: i
     ]
     if ahead:
         return f"{finding} In at least {LEVEL:.0%} of splits, {listing(ahead)}."
-    return f"{finding} No protocol is ahead of another in {LEVEL:.0%} of splits."
+    return f"{finding} Which protocol is better stays open: none is ahead in {LEVEL:.0%} of splits."

@@ -7,12 +7,13 @@ scored on the other half, which selection has never seen.
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Unpack
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
+from studies.criterion import Analysis
 from studies.resampling.selection import Draws, larger_half, settled
 from studies.table.grid import Grid
 from studies.table.sweep import Results, Sweep
@@ -55,10 +56,15 @@ def ranking(
     score_rule: str,
     draws: Draws,
 ) -> Int[np.ndarray, "*draw config"]:
-    """The configs from best to worst. Ties are common on one seed: loss breaks them, or a draw."""
+    """Orders the configs from best to worst.
+
+    `accuracy` may be any score of which more is better, and one that is missing comes last. Ties
+    are common on one seed: `loss` breaks them, or else a draw.
+    """
     window = slice(-1, None) if score_rule == "final" else slice(None)
     score, error = (settled(values[..., window].mean(axis=(-2, -1))) for values in (accuracy, loss))
-    return np.lexsort([draws.random.random(score.shape), np.nan_to_num(error, nan=np.inf), -score])
+    keys = [np.nan_to_num(key, nan=np.inf) for key in (error, -score)]
+    return np.lexsort([draws.random.random(score.shape), *keys])
 
 
 def winners(
@@ -67,7 +73,7 @@ def winners(
     """The config that a race picks when it takes the seeds in each of these orders."""
     span = grid.methods[method]
     alive = np.tile(np.arange(span.start, span.stop), (len(order), 1))
-    measures = grid.values(), grid.values(grid.metric.replace("accuracy", "loss"))
+    measures = grid.oriented(grid.criterion.selector), grid.values(grid.criterion.tie_break)
     for entry in rounds(grid.budgets[method], grid.seeds, grid.tasks, grid.score_rule):
         alive = alive[:, : entry.configs]
         seen = (_scores(values, entry, grid.score_rule) for values in measures)
@@ -76,10 +82,10 @@ def winners(
     return alive[:, 0]
 
 
-def replay(results: Results) -> pd.DataFrame:
+def replay(results: Results, **analysis: Unpack[Analysis]) -> pd.DataFrame:
     """What a live race would choose and cost, given a full table: seeds are taken in order."""
     rows: list[Sequence[object]] = []
-    for grid in Sweep.of(results).grids:
+    for grid in Sweep.of(results, **analysis).grids:
         order = np.argsort(grid.table["seed"].to_numpy()[grid.rows[0, :, 0]])[None]
         for method, configs in grid.budgets.items():
             winner = grid.configs["config"].iloc[winners(grid, method, order, Draws(1, 0))[0]]

@@ -1,13 +1,15 @@
 """Which studies there are, and how to run several on one table.
 
-A study is a module of this package with `run(results, *, draws, seed) -> Report`, and a line in
-`NAMES`. It is imported on first use.
+A study is a module of this package with `run(results, *, draws, seed, **analysis) -> Report`, and
+a line in `NAMES`. It is imported on first use.
 """
 
 import importlib
 from collections.abc import Mapping, Sequence
 from types import ModuleType
+from typing import Unpack
 
+from studies.criterion import Analysis
 from studies.errors import CannotAnswerError, InputError, suggestion
 from studies.report.reports import Reports
 from studies.table.sweep import Results, Sweep
@@ -42,18 +44,20 @@ def run(
     manifest: Mapping[str, object] | None = None,
     draws: int = 1000,
     seed: int = 0,
+    **analysis: Unpack[Analysis],
 ) -> Reports:
     """Runs the named studies, or "all" that the table can answer.
 
     A study that was asked for by name and cannot be answered is an error. Under "all" it is listed
-    in the result's `skipped`, with what it lacks.
+    in the result's `skipped`, with what it lacks. `metric`, `goal`, `select_on`, `baseline` and
+    `search` apply to every study.
     """
     asked = [names] if isinstance(names, str) else list(names)
     if not asked:
         raise InputError(f"No study was named. {suggestion('', [*NAMES, 'all'])}")
     expanded = (each for name in asked for each in (NAMES if name == "all" else [name]))
     modules = {name: module(name) for name in expanded}
-    sweep = Sweep.of(results, manifest)
+    sweep = Sweep.of(results, manifest, **analysis)
     reports, skipped = {}, {}
     for name, study in modules.items():
         try:

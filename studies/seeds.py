@@ -1,51 +1,72 @@
 """How many seeds does it take to choose a config? Sections 4.4 and D.1 of the paper.
 
 Configs are ranked on n seeds, and that ranking is held against a truth. The paper's truth is the
-ranking on all seeds, which contains the n and so flatters them. The answer rests on a truth from
-held-out seeds instead.
+ranking on all seeds, which contains the n and so flatters them. The `held_out` tables take it from
+other seeds, but the best of a noisy truth is lucky too. So the answer rests on what a choice on n
+seeds scores on held-out ones, beside a choice on three quarters of the seeds.
 """
 
+import math
 from collections.abc import Iterator
 from functools import partial
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from studies.criterion import Analysis
 from studies.figures import lines
 from studies.report.report import Plot, Report, stacked
+from studies.resampling import held_out, losses
+from studies.resampling.held_out import HeldOut
 from studies.resampling.intervals import Columns, probability, spread
 from studies.resampling.noise import CANNOT_TELL, configs_differ
 from studies.resampling.rankings import kendall_tau
 from studies.resampling.selection import SHUFFLES, Draws, at, larger_half, settled
 from studies.table.grid import ALL, Grid
 from studies.table.sweep import Results, Sweep, shortfall
-from studies.wording import count, spoken
+from studies.wording import count
 
 __all__ = ["run"]
 
 _TOP = 3
-_ENOUGH = 0.95
 
 Outcomes = dict[str, Float[np.ndarray, "draw n"]]
 
 
-def run(results: Results, *, draws: int = 1000, seed: int = 0) -> Report:
-    """`selection` and `methods` have the paper's truth, and the `held_out` tables ours."""
-    sweep = Sweep.of(results)
+def run(
+    results: Results, *, draws: int = 1000, seed: int = 0, **analysis: Unpack[Analysis]
+) -> Report:
+    """Finds how few seeds choose a config as well as most of the table's seeds do.
+
+    Table `loss` has the answer. `selection` and `methods` have the paper's statistics, and the
+    `held_out` tables the same against a truth from other seeds.
+    """
+    sweep = Sweep.of(results, **analysis)
     grids, notes = sweep.grids_for("seeds", partial(shortfall, seeds=2, configs=2))
     tables = {}
-    for configs, methods, held_out in (
+    for configs, methods, apart in (
         ("selection", "methods", False),
         ("held_out", "held_out_methods", True),
     ):
-        pairs = [_tables(grid, Draws(draws, seed), held_out) for grid in grids]
+        pairs = [_tables(grid, Draws(draws, seed), apart) for grid in grids]
         tables[configs], tables[methods] = map(stacked, zip(*pairs, strict=True))
     overall = tables["held_out"][tables["held_out"]["method"] == ALL]
+    lost = {
+        grid.setting: _losses(grid, Draws(draws, seed), len(grids))
+        for grid in grids
+        if grid.seeds > 2
+    }
+    if lost:
+        tables["loss"] = stacked(lost.values())
     return Report(
         name="seeds",
         question="How many seeds does it take to choose a config?",
-        findings={grid.setting: _finding(grid, overall, len(grids)) for grid in grids},
+        findings={
+            grid.setting: _finding(grid, lost.get(grid.setting), tables["held_out"], len(grids))
+            for grid in grids
+        },
         summary=overall[["setting", "seeds", "p_best", "p_chosen_in_top3", "regret"]],
         tables=tables,
         plots=_plots(sweep, tables),
@@ -53,14 +74,14 @@ def run(results: Results, *, draws: int = 1000, seed: int = 0) -> Report:
     )
 
 
-def _tables(grid: Grid, draws: Draws, held_out: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _tables(grid: Grid, draws: Draws, apart: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The agreement of config rankings, per method, and that of method rankings."""
-    scores = grid.scores()
+    scores = np.stack([grid.selection(), grid.merit()], axis=-1)
     order = draws.places(grid.seeds)
-    real, ranking = _outcomes(grid, scores.T[order], draws, held_out)
+    real, ranking = _outcomes(grid, scores.swapaxes(0, 1)[order], draws, apart)
     shuffled = draws.shuffled(scores, min(SHUFFLES, draws.count)).swapaxes(1, 2)
-    shuffled = np.take_along_axis(shuffled, order[: len(shuffled), :, None], axis=1)
-    chance, chance_ranking = _outcomes(grid, shuffled, draws, held_out)
+    shuffled = np.take_along_axis(shuffled, order[: len(shuffled), :, None, None], axis=1)
+    chance, chance_ranking = _outcomes(grid, shuffled, draws, apart)
     keys = {"setting": grid.setting}
     configs = pd.concat(
         pd.DataFrame({**keys, "method": method, **_columns(real[method], chance[method])})
@@ -70,16 +91,17 @@ def _tables(grid: Grid, draws: Draws, held_out: bool) -> tuple[pd.DataFrame, pd.
 
 
 def _outcomes(
-    grid: Grid, scores: Float[np.ndarray, "draw seed config"], draws: Draws, held_out: bool
+    grid: Grid, scores: Float[np.ndarray, "draw seed config 2"], draws: Draws, apart: bool
 ) -> tuple[dict[str, Outcomes], Outcomes]:
     """What selecting on each draw's first n seeds gives, for each method and across methods."""
-    most = larger_half(grid.seeds) if held_out else grid.seeds
+    most = larger_half(grid.seeds) if apart else grid.seeds
     by_method, seen_best, true_best = {}, [], []
     for method, span in grid.methods.items():
-        totals = scores[:, :most, span].cumsum(axis=1)
-        seen = settled(totals / np.arange(1, most + 1)[:, None])
-        truth = settled(scores[:, most:, span].mean(axis=1))[:, None] if held_out else seen[:, -1:]
+        selection, merit = np.moveaxis(scores[:, :, span], -1, 0)
+        seen = settled(selection[:, :most].cumsum(axis=1) / np.arange(1, most + 1)[:, None])
+        truth = settled(merit[:, most * apart :].mean(axis=1))[:, None]
         by_method[method] = dict(_agreement(seen, truth, draws))
+        by_method[method]["score"] *= grid.sign
         seen_best.append(seen.max(axis=-1))
         true_best.append(truth.max(axis=-1))
     # A method with one config has nothing to choose, and would only raise the mean.
@@ -103,7 +125,7 @@ def _agreement(
     yield "p_exact", (order == true_order).all(axis=-1)
     yield "kendall_tau", kendall_tau(seen, truth)
     score = at(truth, chosen[..., 0])
-    yield "score", score
+    yield "score", score.copy()
     yield "regret", truth.max(axis=-1) - score
 
 
@@ -118,28 +140,61 @@ def _columns(real: Outcomes, shuffled: Outcomes) -> Columns:
     return {"seeds": seeds, **{name: details[name] for name in real}, **details}
 
 
-def _finding(grid: Grid, overall: pd.DataFrame, settings: int) -> str:
+def _most(grid: Grid) -> int:
+    """The seeds of the choice that those on fewer are set against."""
+    return min(math.ceil(0.75 * grid.seeds), grid.seeds - 1)
+
+
+def _losses(grid: Grid, draws: Draws, settings: int) -> pd.DataFrame:
+    most, selection, merit = _most(grid), grid.selection(), grid.merit()
+    ladder = sorted({step * 2**power for step in (1, 3) for power in range(most.bit_length())})
+    amounts = [seeds for seeds in ladder if 3 * seeds <= 2 * most]
+    splits = [held_out.splits(grid.seeds, seeds, draws) for seeds in (most, *amounts)]
+    lost = {}
+    for method, span in sorted(grid.tuned.items()):
+        scores = HeldOut.stack([held_out.chosen(selection[span], merit[span], it) for it in splits])
+        lost[method] = scores[:1] - scores[1:]
+    return losses.table(grid, "seeds", amounts, lost, settings)
+
+
+def _finding(grid: Grid, lost: pd.DataFrame | None, ranked: pd.DataFrame, settings: int) -> str:
     if not configs_differ(grid, settings):
         return CANNOT_TELL
+    ranked = ranked[ranked["setting"] == grid.setting]
+    if lost is None:
+        finding = (
+            "The data cannot tell whether a second seed would choose better: that takes three."
+        )
+        return f"{finding} {_hits(grid, ranked, 1)}"
+    finding = losses.in_words(
+        grid,
+        lost,
+        "seeds",
+        lambda n: f"choosing on {count(n, 'seed')}",
+        f"choosing on {_most(grid)}",
+    )
+    enough = losses.least_enough(lost, "seeds")
+    seeds = max(enough.values()) if len(enough) == len(grid.tuned) else lost["seeds"].max()
+    return f"{finding} {_hits(grid, ranked, seeds)}"
+
+
+def _hits(grid: Grid, ranked: pd.DataFrame, seeds: int) -> str:
+    """The paper's question: how often that many seeds choose one of the best configs."""
     budgets = [grid.budgets[method] for method in grid.tuned]
     # Among a handful of configs, nearly any choice is in the top 3.
     top = _TOP if np.median(budgets) >= 2 * _TOP else 1
     column, goal = (
         ("p_best", "the best config") if top == 1 else ("p_chosen_in_top3", "a top-3 config")
     )
-    rows = overall[overall["setting"] == grid.setting]
-    enough = rows[(rows[column] >= _ENOUGH)[::-1].cummin()[::-1]]  # and so are all larger n
-    row = enough.iloc[0] if len(enough) else rows.iloc[-1]
+    hits = ranked[ranked["seeds"] == seeds].set_index("method")[column]
     chance = np.mean([min(1, top / configs) for configs in budgets])
-    finding = (
-        f"{count(row['seeds'], 'seed')} {'chooses' if row['seeds'] == 1 else 'choose'} {goal} "
-        f"{row[column]:.0%} of the time (chance: {chance:.0%}), judged on held-out seeds and "
-        f"averaged over methods. The choice falls {row['regret']:.4f} short of the held-out best "
-        f"in {spoken(grid.metric)}."
+    least = hits[sorted(grid.tuned)].idxmin()
+    outlier = f", but {hits[least]:.0%} for {least}" if hits[least] < hits[ALL] - 0.1 else ""
+    return (
+        f"{count(seeds, 'seed')} {'chooses' if seeds == 1 else 'choose'} {goal} {hits[ALL]:.0%} of "
+        f"the time as a mean over methods{outlier} (chance: {chance:.0%}). Where configs are "
+        "nearly equal, a miss costs little."
     )
-    if len(enough):
-        return finding
-    return f"{finding} To see what reaches {_ENOUGH:.0%}, run more than {grid.seeds} seeds."
 
 
 def _plots(sweep: Sweep, tables: dict[str, pd.DataFrame]) -> dict[str, Plot]:
@@ -148,8 +203,8 @@ def _plots(sweep: Sweep, tables: dict[str, pd.DataFrame]) -> dict[str, Plot]:
         "p_chosen_in_top3": "P(chosen is in true top 3)",
         "p_best_in_top3": "P(best is in chosen top 3)",
     }
-    honest = {**dict(list(choice.items())[:2]), "regret": "Regret in accuracy"}
-    score = {"score": "True accuracy of the choice"}
+    honest = {**dict(list(choice.items())[:2]), "regret": f"Regret in {sweep.measure}"}
+    score = {"score": f"True {sweep.measure} of the choice"}
     methods = {"p_exact": "P(method ranking is exact)", "kendall_tau": "Kendall's tau of methods"}
     configs = {"p_exact": "P(config ranking is exact)", "kendall_tau": "Kendall's tau of configs"}
     selection = tables["selection"]
@@ -161,7 +216,7 @@ def _plots(sweep: Sweep, tables: dict[str, pd.DataFrame]) -> dict[str, Plot]:
     return {
         "held_out": Plot(
             "Choosing on n seeds, judged on the held-out half of the seeds; the mean over methods. "
-            f"The answer comes from here. {bands}",
+            + bands,
             partial(lines.by_setting, sweep, tables["held_out"], "seeds", honest),
         ),
         "selection": Plot(

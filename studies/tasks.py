@@ -1,60 +1,72 @@
 """How many tasks does it take to choose a config? Section 4.5 of the paper.
 
 Each draw resamples the seeds with replacement and chooses on the first n tasks. The paper takes the
-truth from the same seeds; the answer takes it from those that the draw left out.
+truth from the same seeds, and table `held_out` from those that the draw left out. How often the
+very best config is found says little where several are nearly as good, so the answer rests on the
+score that an early choice loses on held-out seeds.
 """
 
 from functools import partial
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from studies.criterion import Analysis
 from studies.figures import lines
 from studies.report.report import Plot, Report, stacked
+from studies.resampling import losses
+from studies.resampling.held_out import HeldOut, chosen, splits
 from studies.resampling.intervals import Columns, probability, spread
 from studies.resampling.noise import CANNOT_TELL, configs_differ
-from studies.resampling.selection import Draws, Weights, at, mean_over
+from studies.resampling.selection import Draws, Weights, at, larger_half, mean_over
 from studies.table.grid import ALL, Grid
 from studies.table.sweep import Results, Sweep, shortfall
-from studies.wording import count, spoken
+from studies.wording import count
 
 __all__ = ["run"]
 
-_TOLERANCE = 0.05
 _SHUFFLED_TABLES, _DRAWS_PER_TABLE = 40, 5
 
 Outcomes = dict[str, Float[np.ndarray, "draw n"]]
 
 
-def run(results: Results, *, draws: int = 1000, seed: int = 0) -> Report:
-    """`selection` has the paper's truth, and `held_out` ours."""
-    sweep = Sweep.of(results)
+def run(
+    results: Results, *, draws: int = 1000, seed: int = 0, **analysis: Unpack[Analysis]
+) -> Report:
+    """Finds how few tasks choose a config as well as all do.
+
+    Table `loss` has the answer. `selection` has the paper's statistics, and `held_out` the same
+    against a truth from other seeds.
+    """
+    sweep = Sweep.of(results, **analysis)
     grids, notes = sweep.grids_for("tasks", partial(shortfall, tasks=2, seeds=2, configs=2))
     pairs = [_tables(grid, Draws(draws, seed)) for grid in grids]
     selection, held_out = map(stacked, zip(*pairs, strict=True))
     overall = held_out[held_out["method"] == ALL]
     milestones = overall.groupby("setting")["tasks"].transform(_milestones).astype(bool)
     choice = {"p_best_rest": "P(best on the remaining tasks)", "p_best_all": "P(best on all tasks)"}
+    lost = {grid.setting: _losses(grid, Draws(draws, seed), len(grids)) for grid in grids}
     return Report(
         name="tasks",
         question="How many tasks does it take to choose a config?",
-        findings={grid.setting: _finding(grid, overall, len(grids)) for grid in grids},
+        findings={grid.setting: _finding(grid, lost[grid.setting], len(grids)) for grid in grids},
         summary=overall.loc[
             milestones, ["setting", "tasks", "p_best_rest", "p_best_all", "regret"]
         ],
-        tables={"selection": selection, "held_out": held_out},
+        tables={"selection": selection, "held_out": held_out, "loss": stacked(lost.values())},
         plots={
             "held_out": Plot(
                 "Choosing on the first n tasks, judged on the seeds that the draw left out; the "
-                "mean over methods. The answer comes from here. Bands: resampling error of "
+                "mean over methods. Bands: resampling error of "
                 "probabilities, spread over splits of the regret.",
                 partial(
                     lines.by_setting,
                     sweep,
                     held_out,
                     "tasks",
-                    choice | {"regret": "Regret in accuracy"},
+                    choice | {"regret": f"Regret in {sweep.measure}"},
                 ),
             ),
             "selection": Plot(
@@ -73,7 +85,7 @@ def _tables(grid: Grid, draws: Draws) -> tuple[pd.DataFrame, pd.DataFrame]:
     partial_weights = draws.with_replacement(grid.seeds, leave_some_out=True)
     few = Draws(_SHUFFLED_TABLES * _DRAWS_PER_TABLE, int(draws.random.integers(2**32)))
     few_weights = few.with_replacement(grid.seeds).reshape(_SHUFFLED_TABLES, -1, grid.seeds)
-    values = grid.values()
+    values = np.stack([grid.oriented(grid.criterion.selector), grid.oriented(grid.metric)], axis=-2)
     same, held_out, chance = {}, {}, {}
     for method, span in grid.methods.items():
         replay = partial(_outcomes, rule=grid.score_rule, draws=draws)
@@ -94,7 +106,7 @@ def _tables(grid: Grid, draws: Draws) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 
 def _outcomes(
-    values: Float[np.ndarray, "*table config seed task"],
+    values: Float[np.ndarray, "*table config seed 2 task"],
     choosing: Weights,
     judging: Weights,
     *,
@@ -102,24 +114,24 @@ def _outcomes(
     draws: Draws,
 ) -> Outcomes:
     """Whether the choice on the first n tasks is the best on the rest and on all; its regret."""
-    values = np.moveaxis(values, -1, 0)
+    selection, values = np.moveaxis(values, (-2, -1), (0, 1))
     tasks = len(values)
-    totals = np.ascontiguousarray(values.cumsum(axis=0))
+    seen, totals = (np.ascontiguousarray(each.cumsum(axis=0)) for each in (selection, values))
     truth = mean_over(values[-1] if rule == "final" else totals[-1] / tasks, judging)
     best = draws.best(truth)
     on_rest, on_all, scores = [], [], []
     for n in range(1, tasks + 1):
-        first = values[n - 1] if rule == "final" else totals[n - 1] / n
-        chosen = draws.best(mean_over(first, choosing))
-        on_all.append(chosen == best)
-        scores.append(at(truth, chosen))
+        first = selection[n - 1] if rule == "final" else seen[n - 1] / n
+        choice = draws.best(mean_over(first, choosing))
+        on_all.append(choice == best)
+        scores.append(at(truth, choice))
         if n == tasks:
-            on_rest.append(np.full(chosen.shape, np.nan))
+            on_rest.append(np.full(choice.shape, np.nan))
         elif rule == "final":
-            on_rest.append(chosen == best)
+            on_rest.append(choice == best)
         else:
             rest = (totals[-1] - totals[n - 1]) / (tasks - n)
-            on_rest.append(chosen == draws.best(mean_over(rest, judging)))
+            on_rest.append(choice == draws.best(mean_over(rest, judging)))
     regret = truth.max(axis=-1) - np.array(scores)
     outcomes = {"p_best_rest": on_rest, "p_best_all": on_all, "regret": regret}
     return {name: np.array(rows, float).reshape(tasks, -1).T for name, rows in outcomes.items()}
@@ -140,22 +152,29 @@ def _milestones(tasks: pd.Series) -> pd.Series:
     return tasks.isin(np.ceil(np.array([0.01, 0.2, 0.5, 1]) * tasks.max()))
 
 
-def _finding(grid: Grid, overall: pd.DataFrame, settings: int) -> str:
+def _losses(grid: Grid, draws: Draws, settings: int) -> pd.DataFrame:
+    # Every count up to ten, and then a dozen more that grow in equal ratios.
+    ladder = {
+        *range(1, 11),
+        *np.geomspace(10, max(grid.tasks, 10), 14).round().astype(int).tolist(),
+    }
+    amounts = sorted(tasks for tasks in ladder if tasks < grid.tasks)
+    values, merit = grid.oriented(grid.criterion.selector), grid.merit()
+    selections = [grid.summed_up(values[..., :tasks]) for tasks in (grid.tasks, *amounts)]
+    halves, lost = splits(grid.seeds, larger_half(grid.seeds), draws), {}
+    for method, span in sorted(grid.tuned.items()):
+        scores = HeldOut.stack([chosen(each[span], merit[span], halves) for each in selections])
+        lost[method] = scores[:1] - scores[1:]
+    return losses.table(grid, "tasks", amounts, lost, settings)
+
+
+def _finding(grid: Grid, lost: pd.DataFrame, settings: int) -> str:
     if not configs_differ(grid, settings):
         return CANNOT_TELL
-    rows = overall[overall["setting"] == grid.setting]
-    full = rows.iloc[-1]
-    too_few = rows.loc[rows["p_best_all"] < full["p_best_all"] - _TOLERANCE, "tasks"]
-    enough = rows.iloc[too_few.max() if len(too_few) else 0]
-    with_all = f"{full['p_best_all']:.0%} of the time (chance: {full['p_best_all_shuffled']:.0%})"
-    if enough["tasks"] == grid.tasks:
-        return (
-            f"It takes all {grid.tasks} tasks. They choose the config that is best on held-out "
-            f"seeds {with_all}, and one task fewer {rows['p_best_all'].iloc[-2]:.0%}."
-        )
-    return (
-        f"Choosing after {count(enough['tasks'], 'task')} of {grid.tasks} is about as good as "
-        f"waiting. It finds the config that is best on held-out seeds {enough['p_best_all']:.0%} "
-        f"of the time, and all tasks find it {with_all}. Its regret in {spoken(grid.metric)} is "
-        f"{enough['regret']:.4f}, against {full['regret']:.4f}."
+    return losses.in_words(
+        grid,
+        lost,
+        "tasks",
+        lambda n: f"choosing after {count(n, 'task')} of {grid.tasks}",
+        "waiting",
     )

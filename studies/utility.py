@@ -5,15 +5,19 @@ zeroed. This study averages those columns over seeds, and over configs, of which
 """
 
 from functools import partial
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
 
+from studies.criterion import Analysis
 from studies.errors import CannotAnswerError
 from studies.figures.canvas import Canvas, bounds, describe, panels
 from studies.figures.palette import setting_looks
+from studies.needs import Needs
 from studies.report.report import Plot, Report, stacked
-from studies.resampling.online import intervals
+from studies.resampling.intervals import LEVEL
+from studies.resampling.online import intervals, p_values
 from studies.table.sweep import Results, Sweep
 from studies.wording import count, listing
 
@@ -29,13 +33,17 @@ _ESTIMATES = {
 _COLUMNS = [f"utility_{estimate}" for estimate in _ESTIMATES]
 _LEARNER = ["setting", "method"]
 
+NEEDS = Needs(preset="upgd-quick")
 
-def run(results: Results, *, draws: int = 1000, seed: int = 0) -> Report:
+
+def run(
+    results: Results, *, draws: int = 1000, seed: int = 0, **analysis: Unpack[Analysis]
+) -> Report:
     """Table `curves` has the correlations over tasks, and `correlations` their means and ends.
 
-    Nothing is resampled, so `draws` and `seed` have no effect.
+    Nothing is resampled, and no config chosen, so the keywords have no effect on the answer.
     """
-    sweep = Sweep.of(results)
+    sweep = Sweep.of(results, **analysis)
     rows, notes = _measured(sweep.table)
     pairs = [_tables(learner) for _, learner in rows.groupby(_LEARNER)]
     means, curves = map(stacked, zip(*pairs, strict=True))
@@ -81,6 +89,10 @@ def _tables(rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     keys = {name: rows[name].iloc[0] for name in _LEARNER}
     ends = {"correlation": values.mean(axis=-1), "first": values[..., 0], "last": values[..., -1]}
     means = pd.DataFrame({**keys, "estimate": list(_ESTIMATES), **intervals(ends)})
+    best = ends["correlation"].mean(axis=0).argmax()
+    # Any estimate might have come first, so the test of its lead allows for their number.
+    behind = p_values(ends["correlation"][:, [best]] - ends["correlation"])
+    means["p_behind_first"] = np.minimum(behind * len(_ESTIMATES) / 2, 1)
     points = {
         "estimate": np.repeat(list(_ESTIMATES), len(tasks)),
         "task": np.tile(tasks, len(means)),
@@ -100,6 +112,14 @@ def _finding(means: pd.DataFrame) -> str:
         sentences.append(
             f"Under {method}, by mean correlation with the true utility (first task to last): "
             f"{listing(ranked)}."
+        )
+        first, *close = map(
+            _ESTIMATES.get, rows.loc[rows["p_behind_first"] >= 1 - LEVEL, "estimate"]
+        )
+        sentences.append(
+            f"The data cannot tell {first} from {listing(close)}."
+            if close
+            else f"The lead of {first} is beyond noise."
         )
     return " ".join(sentences)
 

@@ -19,6 +19,7 @@ _PROTOCOLS = {1: "1: validation data", 2: "2: other seeds", 3: "3: early tasks"}
 def scores(sweep: Sweep, table: pd.DataFrame) -> Canvas:
     """A panel for each metric and setting, with a row for each method."""
     table = table.assign(axis=table["metric"].map(spoken).str.capitalize(), filled=True)
+    table = table.assign(low=table["ci_low"], high=table["ci_high"])
     return _by_method(sweep, table, "score")[0]
 
 
@@ -41,7 +42,7 @@ def protocols(sweep: Sweep, table: pd.DataFrame, column: str, name: str) -> Canv
 def correlations(sweep: Sweep, table: pd.DataFrame) -> Canvas:
     rows = table["subset"].map({"all": "all configs", "top": "top 20%"})
     table = table.assign(row=rows, reference=table["r_cut_alone"])
-    return _by_setting(sweep, table, "r", "Correlation of train and test accuracy", "the cut alone")
+    return _by_setting(sweep, table, "r", "Correlation of train and test score", "the cut alone")
 
 
 def _by_method(sweep: Sweep, table: pd.DataFrame, column: str) -> tuple[Canvas, list[Axes]]:

@@ -27,5 +27,5 @@ def by_setting(table: pd.DataFrame) -> Canvas:
             panel.plot(cost, rows["regret"].to_numpy(), color=look.colour, marker=look.marker)
         panel.set_xlim(left=0)
         panel.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-        describe(panel, str(setting), "Share of the table's steps", "Regret in accuracy")
+        describe(panel, str(setting), "Share of the table's steps", "Regret")
     return canvas

@@ -34,7 +34,8 @@ _TEMPLATES.filters.update(
 
 def document(sweep: Sweep, images: Images, **content: Any) -> str:
     """Returns the whole of `index.html`. The template names the `content` that it takes."""
-    manifest = {key: _described(value) for key, value in sweep.manifest.items()}
+    shown = sweep.manifest.keys() - {"spaces"}  # They would fill pages.
+    manifest = {key: _described(value) for key, value in sweep.manifest.items() if key in shown}
     template = _TEMPLATES.get_template("index.html")
     return template.render(images=images, contents=_contents(sweep), manifest=manifest, **content)
 
@@ -58,10 +59,14 @@ def _contents(sweep: Sweep) -> pd.DataFrame:
         "trials": by_setting.size(),
         "diverged": by_setting["diverged"].sum(),
         "score rule": table.groupby("setting")["score_rule"].first(),
-        "metric": pd.Series(
-            {grid.setting: spoken(grid.metric) for grid in sweep.grids}, dtype=object
-        ),
     }
+    for name, describe in {
+        "metric": lambda grid: spoken(grid.metric),
+        "goal": lambda grid: grid.criterion.goal,
+        "selected on": lambda grid: spoken(grid.criterion.selector),
+        "baseline": sweep.baseline,
+    }.items():
+        columns[name] = pd.Series({it.setting: describe(it) for it in sweep.grids}, dtype=object)
     return pd.DataFrame(columns).rename_axis("setting").reset_index()
 
 

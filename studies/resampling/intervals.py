@@ -27,14 +27,10 @@ def probability(name: str, hits: Shaped[np.ndarray, "draw *batch"]) -> Columns:
     return _columns(name, share, low, high, main=False)
 
 
-def over_seeds(
-    name: str,
-    values: Float[np.ndarray, "seed *batch"],
-    widening: Float[np.ndarray, "*batch"] | float = 1,
-) -> Columns:
+def over_seeds(name: str, values: Float[np.ndarray, "seed *batch"]) -> Columns:
     """The mean over seeds with Student's confidence interval."""
     mean = values.mean(axis=0)
-    radius = special.stdtrit(len(values) - 1, (1 + LEVEL) / 2) * standard_error(values) * widening
+    radius = special.stdtrit(len(values) - 1, (1 + LEVEL) / 2) * standard_error(values)
     return _columns(name, mean, mean - radius, mean + radius, main=True)
 
 

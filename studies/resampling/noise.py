@@ -22,7 +22,7 @@ Blocks = Sequence[Float[np.ndarray, "item seed"]]
 
 def configs_differ(grid: Grid, settings: int) -> bool:
     """Whether any method has configs that are really better than its others."""
-    scores = grid.scores()
+    scores = grid.merit()
     return beyond_noise([scores[span] for span in grid.methods.values()], settings)
 
 

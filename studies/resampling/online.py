@@ -7,36 +7,44 @@ from typing import Self
 import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
-from scipy import special
 
-from studies.resampling.intervals import LEVEL, over_seeds, standard_error
-from studies.resampling.paired import holm
-from studies.resampling.selection import Draws, mean_over
+from studies.criterion import Criterion
+from studies.resampling import held_out
+from studies.resampling.held_out import HeldOut
+from studies.resampling.intervals import LEVEL, over_seeds
+from studies.resampling.paired import Estimate, holm
+from studies.resampling.selection import Draws, larger_half, mean_over
 from studies.table.grid import Grid
+from studies.table.sweep import Sweep
 from studies.wording import listing
 
-ACCURACY = "online_accuracy"
+PEAK = "peak_to_end"
+_ONLINE = ("online_accuracy", "online_loss", "online_return")
 WINDOW = 2
 
 
 @dataclass(frozen=True, eq=False)
 class Online:
-    """One setting, where each seed gets the configs that the other seeds' accuracy chooses."""
+    """One setting, where each seed gets the configs that the other seeds choose."""
 
     grid: Grid
     choices: Int[np.ndarray, "seed method"]
 
     @classmethod
-    def of(cls, grid: Grid, draws: Draws) -> Self:
+    def of(cls, grid: Grid, draws: Draws, whole_run: bool = True) -> Self:
+        """Chooses on the mean over all tasks or, without `whole_run`, by the setting's rule."""
         if not grid.tuned:
             return cls(grid, np.tile(np.arange(len(grid.methods)), (grid.seeds, 1)))
-        scores = grid.values(ACCURACY).mean(axis=-1)
+        curves = grid.oriented(grid.criterion.selector)
+        scores = curves.mean(axis=-1) if whole_run else grid.summed_up(curves)
         return cls(grid, draws.select(grid.methods, mean_over(scores, 1 - np.eye(grid.seeds))))
 
     def values(self, measure: str) -> Float[np.ndarray, "seed method task"]:
-        """A measure, which is 0 where a diverged trial has none: that trial learns nothing."""
-        seeds = np.arange(self.grid.seeds)[:, None]
-        return np.nan_to_num(self.grid.values(measure)[self.choices, seeds])
+        """A column. A diverged trial has the worst value of the metric, and 0 of any other."""
+        grid, seeds = self.grid, np.arange(self.grid.seeds)[:, None]
+        if measure == grid.metric:
+            return grid.sign * grid.oriented(measure)[self.choices, seeds]
+        return np.nan_to_num(grid.values(measure)[self.choices, seeds])
 
     def windows(self, measure: str) -> Float[np.ndarray, "seed method window"]:
         """The mean of each whole window. An odd last task is left out."""
@@ -52,20 +60,57 @@ class Online:
         flat = {name: curve.reshape(len(curve), -1) for name, curve in curves.items()}
         return pd.DataFrame({"setting": self.grid.setting, **keys, **intervals(flat)})
 
-    def falls(self, settings: int, **values: Float[np.ndarray, "seed method"]) -> pd.DataFrame:
-        """One row per method. The first of `values` is a fall, which is tested against zero."""
-        fall = next(iter(values.values()))
-        p_holm = holm(_p_values(fall))
+    def falls(
+        self, settings: int, sign: int = 1, **values: Float[np.ndarray, "seed method"]
+    ) -> pd.DataFrame:
+        """One row per method. The first of `values`, times `sign`, is a fall that is tested."""
+        fall = sign * next(iter(values.values()))
+        p_holm = holm(p_values(fall))
         direction = np.where(fall.mean(axis=0) > 0, "falls", "rises")
         verdict = np.where(p_holm < (1 - LEVEL) / settings, direction, "cannot tell")
         keys = {"setting": self.grid.setting, "method": list(self.grid.methods)}
         return pd.DataFrame({**keys, **intervals(values), "p_holm": p_holm, "verdict": verdict})
 
+    def peaks(self, measure: str, sign: int, settings: int, draws: Draws) -> pd.DataFrame:
+        """One row per method, with how much worse the last window is than the best earlier one.
 
-def shortfall(grid: Grid) -> str | None:
-    """What a grid lacks for any study of its online curves."""
-    if not grid.has(ACCURACY):
-        return f"an {ACCURACY} for every trial"
+        The highest point of a noisy curve is high by luck. So it is found on half of the seeds,
+        and measured on the others.
+        """
+        windows, seeds = sign * self.windows(measure), self.grid.seeds
+        drops = (windows[..., :-1] - windows[..., -1:]).transpose(1, 2, 0)
+        means = drops.mean(axis=-1)
+        columns = {PEAK: means.max(axis=1), "low": np.nan, "high": np.nan}
+        p_holm = np.ones(len(drops))
+        if seeds > 1:
+            splits = held_out.splits(seeds, larger_half(seeds), draws)
+            found = Estimate.of(HeldOut.stack([held_out.chosen(it, it, splits) for it in drops]))
+            columns, p_holm = found.interval(PEAK), holm(np.where(found.mean > 0, found.p_value, 1))
+        table = pd.DataFrame(columns).rename(
+            columns={end: f"{PEAK}_{end}" for end in ("low", "high")}
+        )
+        return table.assign(
+            peak_task=WINDOW * means.argmax(axis=1),
+            peak_p_holm=p_holm,
+            peak_verdict=np.where(p_holm < (1 - LEVEL) / settings, "declines", "cannot tell"),
+        )
+
+
+def judged_online(sweep: Sweep, grid: Grid) -> Grid:
+    """Returns the grid under its score before each update, unless `metric=` names another."""
+    measured = [name for name in (*_ONLINE, grid.criterion.selector) if grid.has(name)]
+    online = next((name for name in _ONLINE if name in measured), None)
+    if "metric" in sweep.analysis or online is None:
+        return grid
+    return grid.judged_by(
+        Criterion.of(measured, {**sweep.analysis, "metric": online}) or grid.criterion
+    )
+
+
+def shortfall(sweep: Sweep, grid: Grid) -> str | None:
+    """Says what a grid lacks for any study of its online curves."""
+    if "metric" not in sweep.analysis and not any(map(grid.has, _ONLINE)):
+        return f"an {_ONLINE[0]} for every trial"
     if grid.tuned and grid.seeds < 2:
         return "at least 2 seeds, so that configs are chosen on other seeds than those reported"
     return None
@@ -83,13 +128,13 @@ def intervals(named: Mapping[str, Float[np.ndarray, "seed row"]]) -> dict[str, n
     return columns
 
 
-def verdicts(falls: pd.DataFrame, column: str, subject: str, seeds: int) -> str:
-    """In words, for which methods `subject` falls and for which it rises."""
+def verdicts(falls: pd.DataFrame, column: str, subject: str, seeds: int, sign: int = 1) -> str:
+    """Says for which methods `subject` falls and for which it rises. `sign` is as in `falls`."""
 
     def changes(rows: pd.DataFrame) -> str:
         rows = rows.sort_values([column, "method"])
         pairs = zip(rows["method"], rows[column], strict=True)
-        return listing((f"{method} ({-fall:+.3f})" for method, fall in pairs), most=12)
+        return listing((f"{method} ({-sign * fall:+.3f})" for method, fall in pairs), most=12)
 
     if seeds == 1:
         return f"One seed cannot tell a change from noise. {subject} changes for {changes(falls)}."
@@ -104,12 +149,18 @@ def verdicts(falls: pd.DataFrame, column: str, subject: str, seeds: int) -> str:
     return f"{subject} {', and '.join(claims)}.{rest * ('cannot tell' in set(falls['verdict']))}"
 
 
-def _p_values(values: Float[np.ndarray, "seed method"]) -> Float[np.ndarray, " method"]:
-    seeds, size = len(values), np.abs(values.mean(axis=0))
-    if seeds == 1:
-        return np.ones_like(size)
-    error = standard_error(values)
-    varies = error > 1e-12
-    student = 2 * special.stdtr(seeds - 1, -size / np.where(varies, error, np.inf))
-    # Seeds that fall by exactly the same amount show only that their signs agree.
-    return np.where(~varies & (size > 1e-12), 2.0 ** (1 - seeds), student)
+def declines(peaks: pd.DataFrame) -> list[str]:
+    """In words, which methods end worse than they once were."""
+    rows = peaks[peaks["peak_verdict"] == "declines"].sort_values([PEAK, "method"], ascending=False)
+    named = [
+        f"{method} (by {drop:.3f} since task {task})"
+        for method, drop, task in rows[["method", PEAK, "peak_task"]].itertuples(index=False)
+    ]
+    return [f"It ends worse than at its peak for {listing(named, most=12)}."] if named else []
+
+
+def p_values(values: Float[np.ndarray, "seed method"]) -> Float[np.ndarray, " method"]:
+    """Tests each method's mean over seeds against zero. One seed or a missing value gives 1."""
+    if len(values) == 1:
+        return np.ones(values.shape[1])
+    return np.nan_to_num(Estimate.of(HeldOut.plain(values)).p_value, nan=1)

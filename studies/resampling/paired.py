@@ -1,80 +1,91 @@
-"""Paired differences between tuned methods: the only ground for saying that one beats another.
+"""Intervals and tests for held-out scores and their differences."""
 
-Each seed is scored with the config that the other seeds choose. Those scores are not independent,
-since each seed helps to choose for the rest, so a plain t-interval on them is too narrow when
-configs are close. A jackknife over the whole procedure sees that, but overshoots. The geometric
-mean of the two standard errors covers as it should (`python -m studies.coverage`), and is the plain
-one wherever the choice is steady.
-"""
-
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import pandas as pd
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from scipy import special
 
-from studies.resampling.intervals import over_seeds, standard_error
-from studies.resampling.selection import Draws, mean_over
+from studies.resampling import search
+from studies.resampling.held_out import HeldOut
+from studies.resampling.intervals import LEVEL, Columns
+
+POWER = 0.8
+_GROWTH = 2 ** (np.arange(22) / 3)
+"""The factors by which `needed` tries to raise the seeds and the configs."""
 
 
 @dataclass(frozen=True)
-class Tuned:
-    """Each method, tuned anew for each seed without it."""
+class Estimate:
+    """Some means, each with the two parts of its standard error.
 
-    methods: list[str]
-    choices: Int[np.ndarray, "seed method"]
-    scores: Float[np.ndarray, "seed method"]
-    jackknife: Float[np.ndarray, "seed method"]
-    """The mean of `scores` when everything is done again without one seed."""
+    Attributes:
+        seed_error: What new seeds would change.
+        draw_error: What a new draw of the configs would change.
+        seeds: How many seeds the mean rests on.
+    """
+
+    mean: Float[np.ndarray, "*item"]
+    seed_error: Float[np.ndarray, "*item"]
+    draw_error: Float[np.ndarray, "*item"]
+    seeds: int | Float[np.ndarray, "*item"]
 
     @classmethod
-    def of(
-        cls, methods: dict[str, slice], scores: Float[np.ndarray, "config seed"], draws: Draws
-    ) -> Self:
-        def leave_one_out(
-            scores: Float[np.ndarray, "config seed"],
-        ) -> tuple[Int[np.ndarray, "seed method"], Float[np.ndarray, "seed method"]]:
-            choices = draws.select(methods, mean_over(scores, 1 - np.eye(scores.shape[1])))
-            return choices, np.take_along_axis(scores.T, choices, axis=1)
+    def of(cls, held_out: HeldOut, luck: Float[np.ndarray, "*item"] | float = 0) -> Self:
+        """Returns the estimate from held-out scores and the luck of their searches."""
+        mean = held_out.mean
+        return cls(mean, held_out.error, np.zeros_like(mean) + luck, len(held_out.values))
 
-        choices, held_out = leave_one_out(scores)
-        if len(held_out) == 2:  # without one of two seeds, none is left to choose on
-            return cls(list(methods), choices, held_out, held_out[::-1])
-        without = (np.delete(scores, seed, axis=1) for seed in range(len(held_out)))
-        jackknife = np.stack([leave_one_out(rest)[1].mean(axis=0) for rest in without])
-        return cls(list(methods), choices, held_out, jackknife)
+    @property
+    def error(self) -> Float[np.ndarray, "*item"]:
+        """The whole standard error."""
+        return np.hypot(self.seed_error, self.draw_error)
 
-    def differences(self, pairs: Sequence[tuple[str, str]]) -> pd.DataFrame:
-        """Each pair's first method minus its second, with Holm's correction over `pairs`."""
-        first, second = ([self.methods.index(pair[side]) for pair in pairs] for side in (0, 1))
-        per_seed = self.scores[:, first] - self.scores[:, second]
-        seeds = len(per_seed)
-        plain = standard_error(per_seed)
-        varies = plain > 1e-12
-        plain = np.where(varies, plain, np.inf)
-        jackknife = (self.jackknife[:, first] - self.jackknife[:, second]).std(axis=0)
-        widening = np.sqrt(np.maximum(jackknife * np.sqrt(seeds - 1) / plain, 1))
-        size = np.abs(per_seed.mean(axis=0))
-        p_value = 2 * special.stdtr(seeds - 1, -size / (plain * widening))
+    @property
+    def freedom(self) -> Float[np.ndarray, "*item"]:
+        """Welch and Satterthwaite's degrees of freedom."""
+        drawn = np.square(self.draw_error / np.maximum(self.error, 1e-300))
+        return 1 / ((1 - drawn) ** 2 / (self.seeds - 1) + drawn**2 / search.FREEDOM)
+
+    def interval(self, name: str, sign: int = 1) -> Columns:
+        """Returns the mean times `sign` as `name`, with the `low` and `high` of its interval."""
+        radius = special.stdtrit(self.freedom, (1 + LEVEL) / 2) * self.error
+        mean = sign * self.mean + 0.0
+        return {name: mean, "low": mean - radius, "high": mean + radius}
+
+    @property
+    def p_value(self) -> Float[np.ndarray, "*item"]:
+        """The two-sided p-value against a mean of zero."""
+        size, varies = np.abs(self.mean), self.error > 1e-12
+        student = 2 * special.stdtr(self.freedom, -size / np.where(varies, self.error, np.inf))
         # Accuracies are discrete, so a few seeds can differ by exactly the same amount. That is no
         # certainty: all it shows is that their signs agree.
-        p_value = np.where(~varies & (size > 1e-12), 2.0 ** (1 - seeds), p_value)
-        return pd.DataFrame(
-            {
-                "method": [pair[0] for pair in pairs],
-                "against": [pair[1] for pair in pairs],
-                **over_seeds("difference", per_seed, widening),
-                "p_value": p_value,
-                "p_holm": holm(p_value),
-                "widening": widening,
-            }
-        )
+        return np.where(~varies & (size > 1e-12), 2.0 ** (1 - self.seeds), student)
+
+
+def needed(
+    seed_error: float, draw_error: float, seeds: int, configs: int, effect: float, level: float
+) -> tuple[float, float]:
+    """Returns the cheapest seeds and configs that would find an effect four times in five.
+
+    Each variance is taken to fall in proportion to its count. Both are NaN if 128 times as many
+    would not do.
+    """
+    more_seeds, more_configs = np.meshgrid(np.ceil(seeds * _GROWTH), np.ceil(configs * _GROWTH))
+    errors = seed_error * np.sqrt(seeds / more_seeds), draw_error * np.sqrt(configs / more_configs)
+    then = Estimate(np.zeros_like(more_seeds), *errors, more_seeds)
+    quantiles = special.stdtrit(then.freedom, 1 - level / 2) + special.stdtrit(then.freedom, POWER)
+    cost = more_seeds * more_configs
+    enough = (quantiles * then.error <= effect) & (cost > seeds * configs)
+    if not enough.any():
+        return np.nan, np.nan
+    cheapest = np.argmin(np.where(enough, cost, np.inf))
+    return more_seeds.flat[cheapest], more_configs.flat[cheapest]
 
 
 def holm(p_values: Float[np.ndarray, " test"]) -> Float[np.ndarray, " test"]:
+    """Returns p-values that allow for the number of tests, by Holm's rule."""
     order = np.argsort(p_values)
     adjusted = np.empty_like(p_values)
     adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))

@@ -1,5 +1,6 @@
 """One setting's results as dense arrays, which is what every statistic works on."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -9,11 +10,15 @@ import pandas as pd
 from jaxtyping import Float, Int
 
 from studies import schema
+from studies.criterion import Criterion
 from studies.table.block import complete_block
+from studies.table.searches import Searches
 from studies.wording import count, listing
 
 ALL = "all"
 """The method under which tables give the mean over methods."""
+
+_ACCURACY_TOLERANCE = 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,26 +27,34 @@ class Grid:
 
     Methods, configs and seeds are ordered by their scores, never by name or row order, so that a
     seeded draw gives the same result however they are called.
+
+    `values` and `scores` are in the table's units. `merit` and `selection` have the sign that makes
+    higher better, so that no statistic needs to know the goal.
     """
 
     setting: str
-    metric: str
+    criterion: Criterion
     score_rule: str
     methods: dict[str, slice]
     """Each method's stretch of the config axis."""
     rows: Int[np.ndarray, "config seed task"]
     table: pd.DataFrame
+    searches: Searches
 
     @classmethod
-    def of(cls, table: pd.DataFrame, rows: pd.DataFrame, notes: list[str]) -> Self | None:
-        """The grid of the setting that `rows` of `table` belong to, unless it has no scores."""
-        metric = next((name for name in schema.METRICS if rows[name].notna().any()), None)
-        if metric is None:
-            notes.append("no test or online accuracy, so the studies of selection leave it out.")
-            return None
-        if metric != schema.METRICS[0]:
-            notes.append("no test accuracy was measured, so online accuracy is the metric.")
-        index, configs = complete_block(rows[rows[metric].notna()], notes)
+    def of(
+        cls,
+        table: pd.DataFrame,
+        rows: pd.DataFrame,
+        criterion: Criterion,
+        searches: Searches,
+        notes: list[str],
+    ) -> Self | None:
+        """Returns the grid of one setting's `rows` of `table`, unless no trial is complete."""
+        scored = rows[[criterion.metric, criterion.selector]].notna().all(axis="columns")
+        if criterion.metric not in schema.ACCURACIES:  # An accuracy has its chance level by now.
+            scored |= rows["diverged"]
+        index, configs = complete_block(rows[scored], notes)
         if lost := sorted(set(rows["method"].unique()) - set(configs["method"])):
             notes.append(f"left out {listing(lost)} altogether, for want of complete trials.")
         if not len(configs):
@@ -51,9 +64,19 @@ class Grid:
             notes.append(f"the method {ALL!r} is shown as 'all (method)', as {ALL!r} is the mean.")
             names = names.replace(ALL, "all (method)")
         first = rows.iloc[0]
-        grid = cls(first["setting"], metric, first["score_rule"], {}, index, table)._sorted(names)
+        grid = cls(first["setting"], criterion, first["score_rule"], {}, index, table, searches)
+        grid = grid._sorted(names)
         notes += grid._remarks()
         return grid
+
+    @property
+    def metric(self) -> str:
+        return self.criterion.metric
+
+    @property
+    def sign(self) -> int:
+        """The factor that turns a merit back into the metric's units."""
+        return self.criterion.sign
 
     @property
     def seeds(self) -> int:
@@ -74,7 +97,11 @@ class Grid:
         return {name: span for name, span in self.methods.items() if self.budgets[name] > 1}
 
     def has(self, measure: str) -> bool:
-        return bool(np.isfinite(self.scores(measure)).all())
+        """Whether every trial that has not diverged has a score in that column."""
+        if measure not in self.table:
+            return False
+        known = np.isfinite(self.scores(measure))
+        return bool(known.any() and (known | self.values("diverged").any(axis=-1)).all())
 
     def values(self, measure: str | None = None) -> Float[np.ndarray, "config seed task"]:
         """Any numeric column of the table; by default, the metric."""
@@ -84,9 +111,52 @@ class Grid:
         self, measure: str | None = None, tasks: slice = slice(None)
     ) -> Float[np.ndarray, "config seed"]:
         """Each trial's score over a window of tasks, by the setting's rule."""
-        window = self.values(measure)[..., tasks]
+        return self.summed_up(self.values(measure)[..., tasks])
+
+    def summed_up(self, values: Float[np.ndarray, "*batch task"]) -> Float[np.ndarray, "*batch"]:
+        """The mean over tasks or the last task's value, by the setting's rule."""
         with np.errstate(invalid="ignore", over="ignore"):  # the losses of diverged trials
-            return window[..., -1] if self.score_rule == "final" else window.mean(axis=-1)
+            return values[..., -1] if self.score_rule == "final" else values.mean(axis=-1)
+
+    def oriented(self, measure: str) -> Float[np.ndarray, "config seed task"]:
+        """A column with the criterion's sign. A diverged trial gets the worst value of any."""
+        values = self.sign * self.values(measure)
+        known = np.isfinite(values)
+        return values if known.all() else np.where(known, values, values[known].min(initial=np.inf))
+
+    def merit(self, tasks: slice = slice(None)) -> Float[np.ndarray, "config seed"]:
+        """Each trial's score in the metric, with higher better."""
+        return self.summed_up(self.oriented(self.metric)[..., tasks])
+
+    def selection(self, tasks: slice = slice(None)) -> Float[np.ndarray, "config seed"]:
+        """Each trial's score in the column that configs are chosen on, with higher better."""
+        return self.summed_up(self.oriented(self.criterion.selector)[..., tasks])
+
+    def judged_by(self, criterion: Criterion) -> Self:
+        """The same trials under another criterion."""
+        return replace(self, criterion=criterion)
+
+    @cached_property
+    def tolerance(self) -> float:
+        """The difference that is too small to matter: 0.005 of accuracy, or 1% of another score."""
+        if self.metric in schema.ACCURACIES:
+            return _ACCURACY_TOLERANCE
+        good, best = np.quantile(self.merit().mean(axis=1), [0.75, 1])
+        return float(f"{max(abs(best), best - good) / 100:.1g}") or _ACCURACY_TOLERANCE
+
+    def shown(self, value: float, sign: str = "", up: bool = False) -> str:
+        """A score or a difference as text. `sign` may be "+", and `up` rounds a bound upwards."""
+        digits = 4
+        if self.metric not in schema.ACCURACIES:
+            digits = max(0, 2 - math.floor(math.log10(self.tolerance)))
+        if up:
+            value = max(math.ceil(value * 10**digits), 1) / 10**digits
+        return f"{value:{sign}z.{digits}f}" if abs(value) < 1e9 else f"{value:{sign}.3g}"
+
+    @cached_property
+    def seed_labels(self) -> list[object]:
+        """The first config's seeds, in the order of the seed axis."""
+        return self.table["seed"].iloc[self.rows[0, :, 0]].tolist()
 
     @cached_property
     def configs(self) -> pd.DataFrame:
@@ -95,7 +165,7 @@ class Grid:
         return self.table[columns].iloc[self.rows[:, 0, 0]].reset_index(drop=True)
 
     def _sorted(self, method: pd.Series) -> Self:
-        scores = self.scores().round(12)
+        scores = self.merit().round(12)
         ranked = np.sort(scores, axis=0)
         seed_order = np.lexsort([*ranked, ranked.sum(axis=0).round(9)])
         scores = scores[:, seed_order]
@@ -116,6 +186,11 @@ class Grid:
             remarks.append(
                 f"unequal tuning budgets ({listing(budgets, most=20)}) favour the methods with "
                 "more configs. The `configs` study compares them at an equal budget."
+            )
+        if lost := int((~np.isfinite(self.values())).any(axis=-1).sum()):
+            remarks.append(
+                f"{count(lost, 'trial')} diverged, and scored the worst {self.metric} of any "
+                "trial from then on."
             )
         for name in schema.ACCURACIES:
             missing = np.isnan(self.scores(name))

@@ -9,6 +9,10 @@ from etils import epath
 from studies import folder, schema
 
 SELECTION, HELD_OUT = "selection", "held_out"
+STAGED_NOTE = (
+    "a few configs have more seeds than the search, so methods are compared on those later seeds, "
+    "and configs on the search's."
+)
 NOTE = (
     "this was a race, so only each method's winner is used, on the seeds that selection never saw."
 )
@@ -37,6 +41,22 @@ def pairs(table: pd.DataFrame) -> set[tuple[str, str]]:
         return set()
     raced = table.loc[table[schema.RACE].isin([SELECTION, HELD_OUT]), ["setting", "method"]]
     return set(map(tuple, raced.drop_duplicates().to_numpy()))
+
+
+def later_seeds(rows: pd.DataFrame) -> pd.Series | None:
+    """Marks the rows of seeds that only each method's best few configs were given after a search.
+
+    Returns None if one setting's `rows` are not of that kind.
+    """
+    trials = rows[["method", "config", "seed"]].drop_duplicates()
+    configs = trials.groupby("method")["config"].nunique()
+    holders = trials["seed"].value_counts()
+    searched = holders.index[holders == configs.sum()]
+    finalists = trials[~trials["seed"].isin(searched)].groupby("method")["config"].nunique()
+    tuned = configs.index[configs > 1]
+    if searched.empty or tuned.empty or len(finalists) < len(configs):
+        return None
+    return ~rows["seed"].isin(searched) if (2 * finalists[tuned] <= configs[tuned]).all() else None
 
 
 def _among(table: pd.DataFrame, pairs: list[tuple[str, str]]) -> pd.Series:

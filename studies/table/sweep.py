@@ -1,17 +1,23 @@
 """An audited table with its grids: built once, and shared by all the studies of a report."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any, Unpack
 
+import numpy as np
 import pandas as pd
+from jaxtyping import Int
 
-from studies import schema
-from studies.errors import CannotAnswerError
+from studies import criterion, schema
+from studies.criterion import Analysis, Criterion
+from studies.errors import CannotAnswerError, InputError, suggestion
 from studies.table import raced
 from studies.table.grid import Grid
 from studies.table.loading import Source, load
-from studies.wording import count, listing
+from studies.table.searches import Searches
+from studies.wording import count, listing, spoken
 
+_BASELINE = "online"
 _ABOUT_WINNERS = ("comparison", "crelu", "diagnostics", "plasticity", "forgetting")
 _FULL_GRID = (
     "the full grid of configs by seeds, which search=race leaves out and search=random fills"
@@ -20,57 +26,78 @@ _FULL_GRID = (
 
 @dataclass(frozen=True, eq=False)
 class Sweep:
+    """A results table, ready for the studies.
+
+    Attributes:
+        grids: One for each setting. After a race, it has the winners on their held-out seeds.
+        notes: What the audit found, and how it was handled.
+        analysis: The keywords of `Analysis` that were given.
+        search_grids: For each setting whose grid has winners only, the grid of all its configs on
+            the seeds that chose them. A race has None, since it cuts trials short.
+    """
+
     table: pd.DataFrame
     grids: tuple[Grid, ...]
     notes: tuple[str, ...]
-    """What the audit found, and how it was handled."""
-    manifest: dict[str, object]
-    raced: frozenset[str] = frozenset()
-    """The settings whose grids hold only the winners of a race."""
+    manifest: dict[str, Any]
+    analysis: Mapping[str, Any] = field(default_factory=dict)
+    search_grids: Mapping[str, Grid | None] = field(default_factory=dict)
 
     @staticmethod
-    def of(results: "Results", manifest: Mapping[str, object] | None = None) -> "Sweep":
+    def of(
+        results: "Results",
+        manifest: Mapping[str, object] | None = None,
+        **analysis: Unpack[Analysis],
+    ) -> "Sweep":
+        """Loads and audits results, unless that has been done under the same keywords."""
+        criterion.check(analysis)
+        given: dict[str, Any] = {key: value for key, value in analysis.items() if value is not None}
         if isinstance(results, Sweep):
-            return results
-        table = load(results)
-        notes, manifest = table.attrs["notes"], dict(manifest or table.attrs.get("manifest", {}))
-        table.attrs = {}  # pandas would copy them at every operation
-        notes = [*notes, *_unfinished(table, manifest)]
-        grids, settings = [], {}
-        columns = [*schema.TRIAL, "task", *schema.METRICS, "diverged", "score_rule"]
-        races = frozenset(setting for setting, _ in raced.pairs(table))
-        used = (
-            table.loc[table[schema.RACE] != raced.SELECTION, columns] if races else table[columns]
-        )
-        for setting, rows in used.groupby("setting"):
-            found = [raced.NOTE] if setting in races else []
-            if grid := Grid.of(table, rows, found):
-                grids.append(grid)
-            for note in found:
-                settings.setdefault(note, []).append(setting)
-        notes += [f"{listing(names)}: {note}" for note, names in settings.items()]
-        return Sweep(table, tuple(grids), tuple(notes), manifest, races)
+            if given.items() <= results.analysis.items():
+                return results
+            manifest, table = manifest or results.manifest, results.table.copy(deep=False)
+            table.attrs = {"analysis": dict(results.analysis)}
+            results = table
+        table = load(results, **{key: value for key, value in given.items() if key != "search"})
+        attrs, table.attrs = table.attrs, {}  # pandas would copy them at every operation
+        keywords = attrs["analysis"] | {key: given[key] for key in given.keys() & {"search"}}
+        criterion.check(keywords)
+        sweep = Sweep(table, (), (), dict(manifest or attrs.get("manifest", {})), keywords)
+        sweep._check_baseline()
+        return sweep._with_grids([*attrs["notes"], *_unfinished(table, sweep.manifest)])
 
     @property
     def methods(self) -> list[str]:
         return sorted({method for grid in self.grids for method in grid.methods})
 
+    @property
+    def measure(self) -> str:
+        """The settings' metrics, as an axis names them."""
+        return " or ".join(sorted({spoken(grid.metric) for grid in self.grids}))
+
+    def baseline(self, grid: Grid) -> str | None:
+        """The method that a setting's differences are taken from, if the setting has it."""
+        if named := self.analysis.get("baseline"):
+            return named if named in grid.methods else None
+        return min((name for name in grid.methods if name.lower() == _BASELINE), default=None)
+
     def grids_for(
         self, study: str, lacks: Callable[[Grid], str | None]
     ) -> tuple[list[Grid], tuple[str, ...]]:
-        """The grids that `study` can use, and the notes for its report.
+        """Returns the grids that `study` can use, and the notes for its report.
 
         `lacks` says what a grid is missing, if anything. If no grid is left, that is the error.
         """
         if not self.grids:
+            wanted = self.analysis.get("metric") or "score, such as test_accuracy or test_loss"
             raise CannotAnswerError(
-                f"The {study} study needs complete trials with a test_accuracy or an "
-                f"online_accuracy, and this table has none. {' '.join(self.notes)}".strip()
+                f"The {study} study needs complete trials with a {wanted}, and this table has "
+                f"none. {' '.join(self.notes)}".strip()
             )
         unfit: dict[str | None, list[Grid]] = {}
         for grid in self.grids:
-            cut = grid.setting in self.raced and study not in _ABOUT_WINNERS
-            unfit.setdefault(_FULL_GRID if cut else lacks(grid), []).append(grid)
+            used = grid if study in _ABOUT_WINNERS else self.search_grids.get(grid.setting, grid)
+            unfit.setdefault(lacks(used) if used else _FULL_GRID, []).append(used or grid)
         grids = unfit.pop(None, [])
         reasons = [
             f"The {study} study cannot use {listing(grid.setting for grid in group)}: "
@@ -80,6 +107,64 @@ class Sweep:
         if not grids:
             raise CannotAnswerError(" ".join(reasons))
         return grids, (*self.notes, *reasons)
+
+    def _check_baseline(self) -> None:
+        named = self.analysis.get("baseline")
+        if named and named not in (methods := sorted(self.table["method"].unique())):
+            raise InputError(
+                f"baseline={named} is none of the methods. {suggestion(named, methods)}"
+            )
+
+    def _with_grids(self, notes: list[str]) -> "Sweep":
+        grids, search_grids, remarks = [], {}, {}
+        for setting, index in self.table.groupby("setting").indices.items():
+            found: list[str] = []
+            winners, *search = self._grids(str(setting), np.asarray(index), found)
+            if winners:
+                grids.append(winners)
+                if search:
+                    search_grids[winners.setting] = search[0]
+                if (named := self.analysis.get("baseline")) and named not in winners.methods:
+                    found.append(f"the baseline {named} is missing, so nothing is set against it.")
+            for note in dict.fromkeys(found):
+                remarks.setdefault(note, []).append(setting)
+        notes += [f"{listing(names)}: {note}" for note, names in remarks.items()]
+        return replace(self, grids=tuple(grids), notes=tuple(notes), search_grids=search_grids)
+
+    def _grids(
+        self, setting: str, index: Int[np.ndarray, " row"], notes: list[str]
+    ) -> list[Grid | None]:
+        """A setting's grid and, if that has winners only, the grid of its search."""
+        numbers = self.table.select_dtypes("number")
+        measured = {str(name) for name in numbers if numbers[name].iloc[index].notna().any()}
+        default = self._declared("metrics", setting)
+        if not (judged := Criterion.of(measured, self.analysis, default)):
+            notes.append(f"no {self.analysis.get('metric', 'score')}, so the studies leave it out.")
+            return [None]
+        if judged.metric not in (schema.SCORES[0], default, self.analysis.get("metric")):
+            notes.append(f"no test accuracy was measured, so {judged} is the metric.")
+        searches = Searches(self._declared("spaces", setting) or {}, self.analysis.get("search"))
+        used = {*schema.TRIAL, "task", "diverged", "score_rule", schema.RACE}
+        used |= {judged.metric, judged.selector}
+        rows = self.table[[name for name in self.table if name in used]].iloc[index]
+
+        def grid(rows: pd.DataFrame, selection: pd.DataFrame | None = None) -> Grid | None:
+            whole = None if selection is None else self.table.loc[selection.index]
+            return Grid.of(self.table, rows, judged, replace(searches, selection=whole), notes)
+
+        if raced.pairs(rows):
+            notes.append(raced.NOTE)
+            selecting = rows[schema.RACE] == raced.SELECTION
+            return [grid(rows[~selecting], rows[selecting]), None]
+        # In a sweep of ours, the seeds that some configs lack are unfinished.
+        if "planned" not in self.manifest and (later := raced.later_seeds(rows)) is not None:
+            notes.append(raced.STAGED_NOTE)
+            return [grid(rows[later], rows[~later]), grid(rows[~later])]
+        return [grid(rows)]
+
+    def _declared(self, section: str, setting: str) -> Any:
+        entries = self.manifest.get(section)
+        return entries.get(setting) if isinstance(entries, Mapping) else None
 
 
 Results = Source | Sweep

@@ -100,8 +100,17 @@ def test_paired_differences_and_curves():
     tables = studies.comparison.run(table(scores), draws=10).tables
 
     def curves(method):
-        others = (np.delete(scores[method], seed, axis=1).mean(axis=(1, 2)) for seed in range(5))
-        return np.array([scores[method][each.argmax(), seed] for seed, each in enumerate(others)])
+        def choice(seeds):
+            return on(scores[method].mean(axis=-1), seeds).argmax()
+
+        return np.array(
+            [
+                scores[method][
+                    list(map(choice, itertools.combinations({*range(5)} - {seed}, 3))), seed
+                ].mean(axis=0)
+                for seed in range(5)
+            ]
+        )
 
     difference = rows(tables["differences"], method="cbp", against="online")["difference"]
     assert difference.item() == pytest.approx((curves("cbp") - curves("online")).mean())

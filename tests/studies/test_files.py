@@ -119,9 +119,7 @@ REFUSED = {
     "found no column for config": text(CLEAN[["method", "seed", "test_accuracy"]]),
     "holds no results": HEADER,
     "found no table": "",
-    "not valid JSON (Expecting value: line 60": CLEAN.to_json(
-        orient="records", lines=True
-    )[:-6],
+    "not valid JSON (Expecting value: line 60": CLEAN.to_json(orient="records", lines=True)[:-6],
     "not delimited text": b"\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR" + bytes(range(1, 200)),
     "gzip data is damaged": gzip.compress(TEXT.encode())[:-20],
     "Parquet data is damaged": CLEAN.to_parquet()[:-20],

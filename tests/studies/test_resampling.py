@@ -3,8 +3,8 @@ import pytest
 from scipy import stats
 
 from studies.coverage import coverage
-from studies.resampling import intervals, noise, rankings
-from studies.resampling.paired import Tuned, holm
+from studies.resampling import held_out, intervals, noise, rankings
+from studies.resampling.paired import Estimate, holm
 from studies.resampling.selection import Draws, mean_over
 
 RANDOM = np.random.default_rng
@@ -86,31 +86,41 @@ def test_equal_means_tie_whatever_their_rounding_and_share_the_credit():
         np.testing.assert_allclose(np.bincount(chosen) / draws.count, [1 / 3] * 3, atol=0.03)
 
 
-METHODS = {"a": slice(0, 5), "b": slice(5, 10)}
+def tuned(scores):
+    seeds = scores.shape[1]
+    return held_out.chosen(scores, scores, held_out.splits(seeds, (seeds + 1) // 2, Draws(1, 0)))
 
 
-def test_with_a_steady_choice_the_paired_interval_is_scipys():
-    scores = RANDOM(0).normal(size=(10, 6))
+@pytest.mark.parametrize("seeds", [2, 3, 6, 15])
+def test_with_a_steady_choice_the_paired_interval_is_scipys(seeds):
+    scores = RANDOM(0).normal(size=(10, seeds))
     scores[[2, 8]] += 50
-    (row,) = Tuned.of(METHODS, scores, Draws(1, 0)).differences([("a", "b")]).to_dict("records")
+    estimate = Estimate.of(tuned(scores[:5]) - tuned(scores[5:]))
     expected = stats.ttest_rel(scores[2], scores[8])
-    assert row["p_value"] == pytest.approx(expected.pvalue)
-    assert (row["low"], row["high"]) == pytest.approx(tuple(expected.confidence_interval()))
+    assert estimate.p_value == pytest.approx(expected.pvalue)
+    _, *bounds = estimate.interval("difference").values()
+    assert bounds == pytest.approx(list(expected.confidence_interval()))
 
 
-def test_a_seed_has_no_say_in_the_config_that_it_scores():
-    scores = RANDOM(0).normal(size=(10, 6))
-    before = Tuned.of(METHODS, scores, Draws(1, 0)).choices
-    scores[:, 3] = RANDOM(1).normal(0, 100, 10)
-    after = Tuned.of(METHODS, scores, Draws(1, 0)).choices
-    assert (before[3] == after[3]).all()
+def test_a_seed_has_no_say_in_the_configs_that_it_scores():
+    selection, scores = RANDOM(0).normal(size=(2, 10, 6))
+    splits = held_out.splits(6, 3, Draws(1, 0))
+    before = held_out.chosen(selection, scores, splits).values
+    selection[:, 3] = RANDOM(1).normal(0, 100, 10)
+    after = held_out.chosen(selection, scores, splits).values
+    assert before[3] == after[3]
     assert (before != after).any()
 
 
+def test_the_jackknife_does_everything_again_without_each_seed():
+    scores = RANDOM(0).normal(size=(10, 6))
+    again = [tuned(np.delete(scores, seed, axis=1)).mean for seed in range(6)]
+    np.testing.assert_allclose(tuned(scores).jackknife, again)
+
+
 def test_identical_differences_on_two_seeds_prove_nothing():
-    scores = np.array([[0.52, 0.62], [0.5, 0.6]])
-    tuned = Tuned.of({"a": slice(0, 1), "b": slice(1, 2)}, scores, Draws(1, 0))
-    assert tuned.differences([("a", "b")])["p_value"].item() == 0.5
+    difference = tuned(np.array([[0.52, 0.62]])) - tuned(np.array([[0.5, 0.6]]))
+    assert Estimate.of(difference).p_value == 0.5
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,139 @@
+"""Whether a hyperparameter moves the score, by dealing its values to the configs anew.
+
+Values are dealt only among configs of one optimiser, so that Adam's betas get no credit for Adam,
+and a learning rate counts as another value under another optimiser. Paired searches give all
+methods the same values, so their configs are dealt alike and do not count as separate evidence.
+"""
+
+import collections
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float, Int
+
+from studies.resampling.rankings import ranks
+from studies.resampling.selection import Draws
+from studies.table.grid import ALL
+
+_DEALS = 2000
+_MOST_VALUES, _BINS = 12, 5
+
+Codes = Int[np.ndarray, " config"]
+
+
+@dataclass(frozen=True)
+class Search:
+    """One method's configs.
+
+    Attributes:
+        values: A column for each hyperparameter that the method has.
+        branches: Equal where configs have one optimiser and the same hyperparameters.
+        merit: Their scores, with higher better.
+    """
+
+    values: pd.DataFrame
+    branches: Codes
+    merit: Float[np.ndarray, " config"]
+
+    @cached_property
+    def varied(self) -> dict[str, Codes]:
+        """The `categories` of each hyperparameter that has several values."""
+        found = {str(name): categories(self.values[name]) for name in self.values}
+        return {name: codes for name, codes in found.items() if codes.max() > 0}
+
+    def groups(self, name: str) -> tuple[Codes, Codes]:
+        """Numbers the configs by their value, and by the group within which values are dealt."""
+        codes = self.varied[name]
+        nested = _joined(self.branches, codes)
+        # What is constant in every branch is the optimiser itself.
+        if nested.max() == self.branches.max():
+            return codes + 1, np.zeros_like(codes)
+        return nested, self.branches
+
+
+def categories(values: pd.Series) -> Codes:
+    """Returns a code per value, and -1 where a config has none. A range is cut into fifths."""
+    if values.dtype != object and values.nunique() > _MOST_VALUES:
+        return pd.factorize(np.ceil(values.rank().to_numpy() * _BINS / values.count()))[0]
+    return pd.factorize(values)[0]
+
+
+def p_values(
+    searches: Mapping[str, Search], level: float, draws: Draws
+) -> dict[tuple[str, str], float]:
+    """Tests each method's hyperparameters, and under `ALL` those of the methods together.
+
+    The p-values allow for the number of hyperparameters. A strong one hides the others, so once
+    one passes `level`, the others are tested among configs that agree in it.
+    """
+    names = sorted({name for search in searches.values() for name in search.varied})
+    found = _tested(searches, names, None, draws)
+    together = {name: found[ALL, name] for name in names}
+    strongest = min(together, key=together.__getitem__)
+    if together[strongest][0] < level:
+        others = _tested(searches, [name for name in names if name != strongest], strongest, draws)
+        found |= {key: min(found[key], test) for key, test in others.items()}
+    return {key: p_value for key, (p_value, _) in found.items()}
+
+
+def _tested(
+    searches: Mapping[str, Search], names: list[str], given: str | None, draws: Draws
+) -> dict[tuple[str, str], tuple[float, float]]:
+    """Each p-value, with a second number that is lower for the stronger of two equal ones."""
+    spreads: dict[str, dict[str, Float[np.ndarray, " deal"]]] = {}
+    for name in names:
+        having = {method: search for method, search in searches.items() if name in search.varied}
+        units = _units(having)
+        keys = draws.random.random((_DEALS, 1 + max(map(np.max, units.values()))))
+        for method, search in having.items():
+            spread = _spread(search, name, given, units[method], keys)
+            spreads.setdefault(method, {})[name] = spread
+            spreads.setdefault(ALL, {})[name] = spreads.get(ALL, {}).get(name, 0) + spread
+    found = {}
+    for method, by_name in spreads.items():
+        roots = np.cbrt(list(by_name.values())).round(
+            9
+        )  # This makes a sum of squares about normal.
+        standing = (roots - roots.mean(axis=1, keepdims=True)).round(9)
+        standing /= np.maximum(roots.std(axis=1, keepdims=True), 1e-6)
+        for name, real in zip(by_name, standing[:, 0], strict=True):
+            found[method, name] = float(np.mean(standing.max(axis=0) >= real)), -real
+    return found
+
+
+def _units(searches: Mapping[str, Search]) -> dict[str, Codes]:
+    """Numbers the configs so that those with the same shared values have one number."""
+    shared = sorted(set.intersection(*(set(search.varied) for search in searches.values())))
+    numbers: dict[tuple[object, int], int] = {}
+    units = {}
+    for method, search in searches.items():
+        seen, own = collections.Counter(), []
+        for values in zip(
+            *(map(str, search.values[name].tolist()) for name in shared), strict=True
+        ):
+            seen[values] += 1
+            own.append(numbers.setdefault((values, seen[values]), len(numbers)))
+        units[method] = np.array(own)
+    return units
+
+
+def _spread(
+    search: Search, name: str, given: str | None, units: Codes, keys: Float[np.ndarray, "deal unit"]
+) -> Float[np.ndarray, " deal"]:
+    """The sum of squares of the ranks between values: as they are, and then after each deal."""
+    values, strata = search.groups(name)
+    if given in search.varied:
+        strata = _joined(strata, search.groups(str(given))[0])
+    rank = ranks(search.merit) / len(search.merit)
+    centred = rank - np.bincount(strata, rank)[strata] / np.bincount(strata)[strata]
+    places = np.lexsort([units, strata])
+    dealt = np.vstack([places, np.argsort(strata + keys[:, units], axis=1)])
+    members = np.eye(values.max() + 1)[values[places]]
+    return (np.square(centred[dealt] @ members) / np.maximum(members.sum(axis=0), 1)).sum(axis=1)
+
+
+def _joined(first: Codes, second: Codes) -> Codes:
+    return pd.factorize(first * (second.max() + 2) + second + 1)[0]

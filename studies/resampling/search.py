@@ -1,0 +1,119 @@
+"""The luck of a search: how far a tuned score would move if the configs were drawn again.
+
+Redrawing a search from its own configs never finds a better one than it has, which understates the
+luck. Redrawing only seven tenths as many makes up for that (`python -m studies.calibration`).
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float, Int
+
+from studies import schema
+from studies.resampling.intervals import LEVEL
+from studies.resampling.selection import Draws
+from studies.table.grid import Grid
+from studies.table.searches import Codes, codes
+
+FREEDOM = 10
+"""The degrees of freedom that an estimate of luck is given. It rests on the best few configs."""
+
+_REDRAWN = 0.7
+_REDRAWS = 2000
+
+
+@dataclass(frozen=True)
+class Pool:
+    """The configs that one method tried.
+
+    Attributes:
+        merit: Their scores, up to a constant, with higher better.
+        codes: A number for each value of each hyperparameter, the same in all of a setting's pools.
+        complete: Whether they are the method's whole space, so that no luck went into them.
+    """
+
+    merit: Float[np.ndarray, " config"]
+    codes: Codes
+    complete: bool
+
+
+def pools(grid: Grid) -> dict[str, Pool]:
+    """Returns each method's pool. After a race, that includes the configs that were dropped."""
+    merit = grid.merit().mean(axis=1)
+    tried = {
+        m: grid.configs.iloc[span].assign(merit=merit[span]) for m, span in grid.methods.items()
+    }
+    if (selection := grid.searches.selection) is not None:
+        for method, rows in selection.groupby("method"):
+            if method in tried:
+                tried[str(method)] = _before_selection(grid, rows, tried[str(method)])
+    everything = pd.concat(tried.values())
+    values = codes(everything, schema.hyperparameters(everything.columns) or ["config"])
+    parts = np.split(values, np.cumsum([len(own) for own in tried.values()])[:-1])
+    complete = grid.searches.complete(tried)
+    return {
+        method: Pool(own["merit"].to_numpy(), part, complete[method])
+        for (method, own), part in zip(tried.items(), parts, strict=True)
+    }
+
+
+def luck(pool: Pool, draws: Draws) -> float:
+    """Returns the standard deviation of a method's tuned score over searches."""
+    return _spread(_redrawn(pool, draws))
+
+
+def luck_between(first: Pool, second: Pool, draws: Draws) -> tuple[float, str]:
+    """Returns the same for a difference, and its cause: `none`, `paired` or `independent`."""
+    if first.complete and second.complete:
+        return 0.0, "none"
+    if first.complete or second.complete or (shared := _shared_values(first, second)) is None:
+        return _spread(_redrawn(first, draws) - _redrawn(second, draws)), "independent"
+    # Both methods draw the same shared values, and each adds values of its own to them.
+    drawn = draws.random.choice(shared[0], (_REDRAWS, math.ceil(_REDRAWN * len(first.merit))))
+    counts = np.bincount(shared[0])
+    starts, best = np.cumsum(counts) - counts, []
+    for pool, groups in zip((first, second), shared, strict=True):
+        members = starts[drawn] + draws.random.integers(counts[drawn])
+        best.append(pool.merit[np.argsort(groups, kind="stable")][members].max(axis=1))
+    return _spread(best[0] - best[1]), "paired"
+
+
+def _redrawn(pool: Pool, draws: Draws) -> Float[np.ndarray, " redraw"]:
+    if pool.complete:
+        return np.zeros(_REDRAWS)
+    shape = _REDRAWS, math.ceil(_REDRAWN * len(pool.merit))
+    return draws.random.choice(pool.merit, shape).max(axis=1)
+
+
+def _spread(redrawn: Float[np.ndarray, " redraw"]) -> float:
+    """The standard deviation, which a rare search of nothing but diverged configs cannot swamp."""
+    ends = np.quantile(redrawn, [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
+    return float(np.clip(redrawn, *ends).std().round(12))
+
+
+def _shared_values(first: Pool, second: Pool) -> list[Int[np.ndarray, " config"]] | None:
+    """Numbers both pools' configs by the hyperparameters whose draws they have in common."""
+    size, groups = len(first.merit), None
+    if size != len(second.merit):
+        return None
+    for column in np.vstack([first.codes, second.codes]).T:
+        keys = column + 1 if groups is None else groups * (column.max() + 2) + column + 1
+        finer = pd.factorize(keys)[0]
+        if finer.any() and np.array_equal(np.sort(finer[:size]), np.sort(finer[size:])):
+            groups = finer
+    return None if groups is None else [groups[:size], groups[size:]]
+
+
+def _before_selection(grid: Grid, rows: pd.DataFrame, winners: pd.DataFrame) -> pd.DataFrame:
+    """A method's configs, each with its gap to the winner on the seeds and tasks that both had."""
+    values = grid.sign * rows.pivot(index="config", columns=["task", "seed"], values=grid.metric)
+    values = values.replace([np.inf, -np.inf], np.nan)
+    if grid.score_rule == "final":
+        values = values[rows["task"].max()]
+    winner = values.reindex(winners["config"]).iloc[-1]
+    gaps = (values - winner).mean(axis="columns").clip(upper=0)
+    gaps = gaps.fillna(gaps.min()).fillna(0)
+    configs = rows.drop_duplicates("config")[list(grid.configs.columns)]
+    return configs.assign(merit=configs["config"].map(gaps)).sort_values("merit")
