@@ -13,15 +13,6 @@ from studies.needs import Needs
 DEFAULT_STUDY = "seeds"
 """What a command line without `study=` reports on, if it can."""
 
-_UNDECLARED = {
-    "generalization": Needs(columns=("train_accuracy", "test_accuracy")),
-    "crelu": Needs(methods=("crelu", "crelu_matched"), all_if_method="crelu"),
-    "diagnostics": Needs(controls=("full_reset",), measures=("diagnostics",)),
-    "plasticity": Needs(measures=("plasticity",), preset="upgd-quick", all_if_batch_size=1),
-    "forgetting": Needs(shifts=("shuffled",), preset="upgd-quick"),
-    "utility": Needs(preset="upgd-quick"),
-}
-
 
 @dataclasses.dataclass(frozen=True)
 class Request:
@@ -88,7 +79,7 @@ class Request:
 
 def needs_of(study: str) -> Needs:
     """Returns what a study declares that it needs."""
-    return getattr(studies.registry.module(study), "NEEDS", _UNDECLARED.get(study, Needs()))
+    return getattr(studies.registry.module(study), "NEEDS", Needs())
 
 
 def _has_configs(setting: Setting, method: str) -> bool:

@@ -20,6 +20,7 @@ from launch.store import results
 from launch.store.store import Store
 from launch.training import training
 from studies import race, schema
+from studies.criterion import Criterion
 from studies.resampling.selection import Draws, larger_half
 from studies.table.raced import HELD_OUT, SELECTION
 
@@ -28,14 +29,19 @@ class MethodRace:
     """One method's race in one setting, given its packs: one for each structure."""
 
     def __init__(self, specs: Sequence[PackSpec]) -> None:
-        self._jobs, stream = specs, specs[0].experiment.stream
+        self._specs, stream = specs, specs[0].experiment.stream
         self.key = specs[0].experiment.name, specs[0].method.name
         self.alive = [config.label for spec in specs for config in spec.configs]
         self._seeds, self._rule = specs[0].seeds, stream.shift.score_rule
-        counts = len(self.alive), len(self._seeds), stream.tasks, self._rule
-        self.rounds = race.rounds(*counts)
-        self.steps = stream.steps * race.tasks_trained(*counts)
+        self.rounds = race.rounds(len(self.alive), len(self._seeds), stream.tasks, self._rule)
         self._rows: list[pd.DataFrame] = []
+
+    @property
+    def steps(self) -> int:
+        """The steps of all its trials, each as far as its last round takes it."""
+        rounds = range(len(self.rounds) + 1)
+        stops = {t: it.stop for number in rounds for it in self.specs(number) for t in it.trials}
+        return sum(stops.values())
 
     def specs(self, number: int) -> list[PackSpec]:
         """What a round trains. The one after the last of selection scores the winner."""
@@ -47,16 +53,17 @@ class MethodRace:
             seeds = self._seeds[:count]
         chosen = self.alive[:configs]
         parts = (
-            spec.part((c for c in spec.configs if c.label in chosen), seeds) for spec in self._jobs
+            spec.part((c for c in spec.configs if c.label in chosen), seeds) for spec in self._specs
         )
         return [dataclasses.replace(part, until=tasks) for part in parts if part.configs]
 
-    def judge(self, number: int, stored: pd.DataFrame) -> list[str]:
+    def judge(self, number: int, stored: pd.DataFrame, keys: Keys) -> list[str]:
         """Takes in a round's rows, and returns its configs from best to worst."""
         if not (specs := self.specs(number)):
             return self.alive
         labels = [config.label for spec in specs for config in spec.configs]
-        tasks = specs[0].stop // specs[0].experiment.stream.steps
+        stream = specs[0].experiment.stream
+        tasks = specs[0].until or stream.tasks
         wanted = [
             (*trial, task) for spec in specs for trial in spec.trials for task in range(tasks)
         ]
@@ -68,12 +75,16 @@ class MethodRace:
         found = stored.loc[wanted].reset_index()
         role = SELECTION if number < len(self.rounds) else HELD_OUT
         self._rows.append(found.assign(**{schema.RACE: role}))
-        metric = next(name for name in schema.METRICS if found[name].notna().any())
-        accuracy, loss = (
-            found[name].to_numpy(float).reshape(len(labels), -1, tasks)
-            for name in (metric, metric.replace("accuracy", "loss"))
+        measured = set(found.columns[found.notna().any()])
+        if not (criterion := Criterion.of(measured, keys.analysis, stream.shift.metric)):
+            return labels  # Every trial has diverged.
+        columns = found.reindex(columns=list({criterion.selector, criterion.tie_break}))
+        score, loss = (
+            columns[name].to_numpy(float).reshape(len(labels), -1, tasks)
+            for name in (criterion.selector, criterion.tie_break)
         )
-        return [labels[index] for index in race.ranking(accuracy, loss, self._rule, Draws(1, 0))]
+        order = race.ranking(criterion.sign * score, loss, self._rule, Draws(1, 0))
+        return [labels[index] for index in order]
 
     def rows(self) -> pd.DataFrame:
         """Returns every row that the race has seen."""
@@ -90,10 +101,10 @@ def check(structures: Sequence[PackSpec], keys: Keys) -> None:
             "the same command on several machines that share out=, or give each its own methods=."
         )
     for spec in structures:
-        if len(spec.seeds) < 2 or spec.experiment.stream.dataset.classes is None:
+        if len(spec.seeds) < 2:
             raise InputError(
-                "search=race needs an accuracy to select on, and at least 2 seeds so that one is "
-                f"held out. {spec.experiment.name} lacks that: raise seeds=, or use search=random."
+                "search=race needs at least 2 seeds, so that one is held out. Raise seeds=, or use "
+                "search=random."
             )
 
 
@@ -107,7 +118,7 @@ def method_races(structures: Sequence[PackSpec]) -> list[MethodRace]:
 
 def share(structures: Sequence[PackSpec]) -> float:
     """The share of the full grid's steps that racing it takes."""
-    whole = sum(len(spec.trials) * spec.steps for spec in structures)
+    whole = sum(len(spec.trials) * spec.total_steps for spec in structures)
     return sum(method_race.steps for method_race in method_races(structures)) / whole
 
 
@@ -124,7 +135,7 @@ def run(
         training.train(
             [spec for it in wholes for spec in plan.fit(it, hardware)], store, hardware, keys
         )
-        rankings = pod.lead(lambda number=number: _judge(races, number, store))
+        rankings = pod.lead(lambda number=number: _judge(races, number, store, keys))
         for method_race, ranking in zip(races, rankings, strict=True):
             method_race.alive = ranking
     if not pod.leads:
@@ -136,10 +147,10 @@ def run(
     return table[schema.ordered(table.columns)]
 
 
-def _judge(races: Sequence[MethodRace], number: int, store: Store) -> list[list[str]]:
+def _judge(races: Sequence[MethodRace], number: int, store: Store, keys: Keys) -> list[list[str]]:
     store.checkpoints.refresh()
     finished, paused = store.rows()
     stored = pd.concat([table for table in (finished, *paused) if len(table)])
-    keys = [*schema.TRIAL, "task"]
-    stored = stored.drop_duplicates(keys).set_index(keys)
-    return [method_race.judge(number, stored) for method_race in races]
+    row = [*schema.TRIAL, "task"]
+    stored = stored.drop_duplicates(row).set_index(row)
+    return [method_race.judge(number, stored, keys) for method_race in races]

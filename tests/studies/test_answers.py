@@ -141,7 +141,7 @@ def test_a_streaming_table_is_selected_on_online_accuracy_and_says_so():
     assert streaming.notes == (
         "demo: no test accuracy was measured, so online accuracy is the metric.",
     )
-    assert "in online accuracy" in streaming["seeds"].answer
+    assert "held-out online accuracy" in streaming["seeds"].answer
 
 
 @pytest.mark.parametrize(
@@ -180,12 +180,6 @@ def test_a_setting_that_falls_short_leaves_the_others_answered():
     )
     assert list(report.findings) == ["full"]
     assert "cannot use thin" in report.notes[0]
-
-
-def test_a_table_without_accuracies_loads_and_every_study_says_so():
-    regression = table(noise(0)).rename(columns={"test_accuracy": "online_loss"})
-    assert not studies.load(regression)["diverged"].any()
-    assert set(studies.run("all", regression).skipped) == set(studies.NAMES)
 
 
 def test_bad_arguments_are_named():

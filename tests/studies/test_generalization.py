@@ -39,7 +39,7 @@ def test_no_correlation_from_under_five_points():
 
 
 @pytest.mark.parametrize(
-    ("decoupled", "verdict"), [(False, "cut is enough"), (True, "weaker among")]
+    ("decoupled", "verdict"), [(False, "Nothing more is shown"), (True, "weaker among")]
 )
 def test_the_cut_alone_is_told_from_a_real_loss_of_correlation(decoupled, verdict):
     test, luck = np.random.default_rng(0).normal(size=(2, 2000, 1))

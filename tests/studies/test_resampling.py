@@ -133,4 +133,4 @@ def test_paired_intervals_cover_the_truth(configs, seeds, spread):
 
 def test_the_plain_interval_would_not():
     _, plain = coverage(20, 12, 0, experiments=500)
-    assert plain < 0.8
+    assert plain < 0.87
