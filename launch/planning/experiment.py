@@ -113,7 +113,7 @@ def prepare(settings: Sequence[Setting], keys: Keys) -> list[Experiment]:
                 "that a trial can count. Lower one of them."
             )
 
-    read = functools.cache(lambda dataset: datasets.load(dataset, keys.data))
+    read = functools.cache(lambda dataset: datasets.load(dataset, keys.data, size=keys.size))
     ready = functools.cache(lambda dataset, prepare, *how: prepare(read(dataset), *how))
     return [
         _experiment(
