@@ -207,6 +207,11 @@ def test_an_unfinished_run_is_no_result(load, state, score):
     assert "Left out 1 row" in notes(table)
 
 
+def test_a_flag_may_say_that_a_run_is_unfinished(load):
+    runs = pd.concat([RUNS.assign(finished=True), RUNS[:1].assign(seed=3, finished=False)])
+    assert means(load(runs)) == MEANS
+
+
 def test_rows_written_while_a_finished_run_was_running_count(load):
     log = pd.concat([RUNS.assign(task=0, status="running"), RUNS.assign(task=1, status="done")[1:]])
     assert len(load(log)) == 22

@@ -10,6 +10,7 @@ from studies.wording import count, listing
 
 OPTUNA = "Optuna"
 
+_STATE_COLUMNS = ("state", "status", "finished", "completed")
 _UNFINISHED = (
     *("running", "started", "inprogress", "pending", "waiting", "queued", "scheduled", "paused"),
     *("killed", "stopped", "cancelled", "canceled", "aborted", "interrupted", "timeout", "pruned"),
@@ -59,12 +60,9 @@ def rename(table: pd.DataFrame, tracker: str, metric: str | None, reading: Readi
 
 def drop_unfinished(table: pd.DataFrame, reading: Reading) -> pd.DataFrame:
     """Leaves out the rows whose `state` or `status` says that their run did not finish."""
-    headers = [
-        name for name in table.columns if fold(name).removeprefix("run") in ("state", "status")
-    ]
-    for header in headers:
+    for header in (n for n in table.columns if fold(n).removeprefix("run") in _STATE_COLUMNS):
         state = text(table[header]).str.lower().str.replace(r"^.*\.|[^a-z]", "", regex=True)
-        unfinished = state.isin(_UNFINISHED)
+        unfinished = state.isin(_UNFINISHED if "stat" in fold(header) else ("false", "no"))
         if "diverged" in table:
             unfinished &= ~text(table["diverged"]).str.lower().isin(["true", "1"])
         if "task" in table and unfinished.any():
