@@ -18,7 +18,7 @@ from core.optimizers import OPTIMIZERS, Optimizer
 
 
 class Rule(eqx.Module):
-    """How a trial learns. Numbers are leaves, so rules of one structure stack and vmap."""
+    """A method and its optimiser. Their numbers are leaves, so configs stack and vmap."""
 
     method: Method
     optimizer: Optimizer | None

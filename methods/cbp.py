@@ -22,13 +22,13 @@ from core import (
 
 
 class Ledger(eqx.Module):
-    """What CBP knows about one hidden layer.
+    """CBP's state for one hidden layer.
 
     Attributes:
         age: The steps since each unit was last replaced.
         utility: The moving average of each unit's contribution, not yet corrected for its age.
         activity: That of its mean activation, which only the adaptable utility keeps up.
-        due: The replacements owed, with their fraction.
+        due: The number of units to replace, which builds up by fractions.
     """
 
     age: Int[Array, " units"]
@@ -38,8 +38,9 @@ class Ledger(eqx.Module):
 
 
 class CBP(Method):
-    """Steadily replaces the least useful units among those older than `maturity`.
+    """At every step, replaces a small share of the mature units, starting with the least useful.
 
+    A unit is mature after `maturity` steps, and the share is `replacement_rate`.
     A unit's contribution is mean |h| times its mean absolute outgoing weight. The `adaptable`
     utility centres h on its running mean and divides by the mean absolute incoming weight.
     Adam starts afresh on a replaced unit's weights, bias correction included.
@@ -60,48 +61,48 @@ class CBP(Method):
 
     def before_step(self, learner: Learner, step: Step) -> Learner:
         def replace(learner: Learner) -> Learner:
-            chosen = [self._least_useful(ledger) for ledger in learner.memory]
-            ledgers = tuple(map(_settle, learner.memory, chosen))
-            return reset_units(learner, chosen, step).replace(memory=ledgers)
+            chosen = [self._least_useful(state) for state in learner.memory]
+            states = tuple(map(_after_replacing, learner.memory, chosen))
+            return reset_units(learner, chosen, step).replace(memory=states)
 
-        owed = jnp.stack([ledger.due for ledger in learner.memory]).max()
-        return when(owed >= 1, replace, learner)
+        most_due = jnp.stack([state.due for state in learner.memory]).max()
+        return when(most_due >= 1, replace, learner)
 
     def optimizer_arguments(
         self, learner: Learner, step: Step, feedback: Feedback
     ) -> dict[str, Any]:
-        return {"ages": [ledger.age + 1 for ledger in learner.memory]}
+        return {"ages": [state.age + 1 for state in learner.memory]}
 
     def after_step(self, learner: Learner, step: Step, feedback: Feedback) -> Learner:
-        ledgers = map(self._record, learner.memory, learner.model.hidden(), feedback.activations)
-        return learner.replace(memory=tuple(ledgers))
+        states = map(self._record, learner.memory, learner.model.hidden(), feedback.activations)
+        return learner.replace(memory=tuple(states))
 
-    def _record(self, ledger: Ledger, units: Hidden, h: Float[Array, "batch ..."]) -> Ledger:
-        age, activity = ledger.age + 1, ledger.activity
+    def _record(self, state: Ledger, units: Hidden, h: Float[Array, "batch ..."]) -> Ledger:
+        age, activity = state.age + 1, state.activity
         gain = units.outgoing_magnitude()
         if self.utility == "adaptable":
             activity = self.decay * activity + (1 - self.decay) * units.mean(h)
             h -= jnp.broadcast_to(jnp.tile(self._corrected(activity, age), units.copies), h.shape)
             gain /= units.incoming_magnitude()
-        utility = self.decay * ledger.utility + (1 - self.decay) * units.mean(jnp.abs(h)) * gain
+        utility = self.decay * state.utility + (1 - self.decay) * units.mean(jnp.abs(h)) * gain
         eligible = (age > self.maturity).sum(dtype=utility.dtype)
-        return Ledger(age, utility, activity, ledger.due + self.replacement_rate * eligible)
+        return Ledger(age, utility, activity, state.due + self.replacement_rate * eligible)
 
-    def _least_useful(self, ledger: Ledger) -> Bool[Array, " units"]:
-        eligible = ledger.age > self.maturity
-        utility = jnp.where(eligible, self._corrected(ledger.utility, ledger.age), jnp.inf)
+    def _least_useful(self, state: Ledger) -> Bool[Array, " units"]:
+        eligible = state.age > self.maturity
+        utility = jnp.where(eligible, self._corrected(state.utility, state.age), jnp.inf)
         # A unit's rank is the count of those before it; a tie goes to the lower index.
         mine, other = utility[:, None], utility[None, :]
         earlier = jnp.tri(len(utility), k=-1, dtype=bool)
         rank = jnp.where(earlier, other <= mine, other < mine).sum(1, dtype=utility.dtype)
-        return eligible & (rank < jnp.floor(ledger.due))
+        return eligible & (rank < jnp.floor(state.due))
 
     def _corrected(self, average: Float[Array, " units"], age: Int[Array, " units"]) -> Array:
         return average / (1 - self.decay ** age.astype(average.dtype))
 
 
-def _settle(ledger: Ledger, replaced: Bool[Array, " units"]) -> Ledger:
+def _after_replacing(state: Ledger, replaced: Bool[Array, " units"]) -> Ledger:
     age, utility, activity = (
-        jnp.where(replaced, 0, values) for values in (ledger.age, ledger.utility, ledger.activity)
+        jnp.where(replaced, 0, values) for values in (state.age, state.utility, state.activity)
     )
-    return Ledger(age, utility, activity, ledger.due - replaced.sum(dtype=ledger.due.dtype))
+    return Ledger(age, utility, activity, state.due - replaced.sum(dtype=state.due.dtype))

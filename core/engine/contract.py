@@ -31,7 +31,6 @@ def shaped(method: Method, design: Design) -> Design:
     name, model = type(method).__name__, design.model.__name__
     with user_code_errors(model):
         before = design.outline
-        before.hidden()
     with user_code_errors(f"{name}.shape"):
         result = method.shape(design)
         after = result.outline

@@ -13,14 +13,14 @@ PerChannel = Float[Array, " channels"]
 
 
 class Statistics(eqx.Module):
-    """Running moments: part of a model, but out of the optimiser's reach."""
+    """A running mean and variance. They are saved with the model, and not trained."""
 
     mean: PerChannel
     variance: PerChannel
 
 
 class LayerNorm(eqx.Module):
-    """Standardises each example, and each position of an image, over its channels."""
+    """Standardises `[..., channels]` over its last axis, with a learned scale and offset."""
 
     scale: PerChannel
     offset: PerChannel
@@ -35,7 +35,10 @@ class LayerNorm(eqx.Module):
 
 
 class BatchNorm(eqx.Module):
-    """Standardises each channel: by the batch in training, else by running statistics."""
+    """Standardises each channel of `[batch, ..., channels]`, with a learned scale and offset.
+
+    It uses the batch's statistics in training, and its running statistics otherwise.
+    """
 
     scale: PerChannel
     offset: PerChannel
@@ -46,7 +49,7 @@ class BatchNorm(eqx.Module):
         self.statistics = Statistics(jnp.zeros(channels), jnp.ones(channels))
 
     def __call__(self, z: Features, *, training: bool) -> tuple[Features, "BatchNorm"]:
-        """The result, and this layer with the statistics that the call leaves."""
+        """Returns the result, and a copy of this layer with updated running statistics."""
         mean, variance, layer = self.statistics.mean, self.statistics.variance, self
         if training:
             rows = z.reshape(-1, z.shape[-1])

@@ -100,9 +100,7 @@ class Trainer:
 
     def _save(self, spec: PackSpec, running: RunningPack | None, step: int) -> None:
         checkpoints = self.store.checkpoints
-        own = (
-            (running.spec, Snapshot.of(running.pack.state(), running.history)) if running else None
-        )
+        own = running and (running.spec, Snapshot.of(running.pack.state(), running.history))
         saved = checkpoints.save(spec, step, self.hosts, own)
         self.hosts.lead(lambda: checkpoints.commit(saved, self.store.finished))
 

@@ -9,7 +9,9 @@ import numpy as np
 import pytest
 
 import core
+from core.objectives import Masked
 from methods import METHODS, Online
+from methods.upgd import hesscale
 from tests.harness import ADAM, SGD, Stepper, batches
 
 
@@ -153,3 +155,23 @@ def test_the_state_of_equinoxs_layers_is_carried_and_not_trained():
     mean, _ = model.state.get(model.norm.ema_state_index)
     np.testing.assert_allclose(mean, X.mean(0), atol=1e-6)
     assert design.parameter_count == 2 * 6 + (6 + 1) * 3
+
+
+class Quartic(core.Objective):
+    def scores(self, outputs, targets):
+        return {"loss": (outputs**4).sum(1)}
+
+
+@pytest.mark.parametrize(
+    "objective", [Masked(core.Classification(), np.array([True, False, True])), Quartic()]
+)
+def test_hesscale_is_exact_at_the_outputs_under_a_shifts_objective(objective):
+    model, labels = Stepper(Online, SGD).learner.model, 2 * (Y % 2)
+
+    def loss(bias):
+        changed = eqx.tree_at(lambda it: it.layers[-1].bias, model, bias)
+        return objective.loss(changed(X, training=True).outputs, labels)
+
+    exact = jnp.diag(jax.jit(jax.hessian(loss))(model.layers[-1].bias))
+    found = jax.jit(lambda: hesscale.diagonal(model, X, labels, objective))()
+    np.testing.assert_allclose(found.layers[-1].bias, exact, rtol=1e-4)
