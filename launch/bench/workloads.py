@@ -67,4 +67,5 @@ def streaming(folder: Path, configs: int) -> dict[str, Any]:
 def first_pack(given: dict[str, Any], hardware: Hardware) -> PackSpec:
     """The pack that a launch with these keys would begin with."""
     keys = check(given)
-    return plan.plan(experiment.prepare(presets.resolve(given["preset"], keys), keys), hardware)[0]
+    experiments = experiment.prepare(presets.resolve(given["preset"], keys), keys)
+    return plan.fit(next(plan.structures(experiments)), hardware)[0]

@@ -137,11 +137,6 @@ class PackSpec:
         return [(value, self.part(some, seeds)) for (value, seeds), some in rectangles.items()]
 
 
-def plan(experiments: Iterable[Experiment], hardware: Hardware) -> list[PackSpec]:
-    """Every trial, in packs that fit the devices' memory."""
-    return [spec for whole in structures(experiments) for spec in fit(whole, hardware)]
-
-
 def structures(experiments: Iterable[Experiment]) -> Iterator[PackSpec]:
     """Every trial, in one pack for each setting, method and structure, whatever its size."""
     for experiment in experiments:
@@ -158,7 +153,7 @@ def structures(experiments: Iterable[Experiment]) -> Iterator[PackSpec]:
 
 
 def fit(spec: PackSpec, hardware: Hardware) -> list[PackSpec]:
-    """A pack in packs that fit. They are wide in configs first, because configs share a batch."""
+    """Divides trials into packs that fit in memory, keeping a seed's configs together first."""
     examples = spec.experiment.examples.inputs.nbytes
     shared = 0 if hardware.devices[0].platform == "cpu" else examples
     size = max(1, int((hardware.memory - shared) // spec.trial_bytes)) * len(hardware.devices)
@@ -166,7 +161,7 @@ def fit(spec: PackSpec, hardware: Hardware) -> list[PackSpec]:
 
 
 def divide(spec: PackSpec, size: int) -> list[PackSpec]:
-    """A pack in packs of at most that many trials."""
+    """Divides trials into packs of at most `size`."""
     config_parts = _even(spec.configs, size)
     seed_parts = _even(spec.seeds, size // len(config_parts[0]))
     return [spec.part(configs, seeds) for configs in config_parts for seeds in seed_parts]

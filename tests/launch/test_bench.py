@@ -1,13 +1,17 @@
 """The benchmark's bookkeeping. Nothing here asserts a time."""
 
 import json
+import types
 
+import jax
+import numpy as np
 import pytest
 
-from core import InputError
+from core import MLP, Design, InputError
+from core.engine.pack import Pack
 from launch.bench import __main__ as bench
 from launch.bench import contest, limits, throughput, workloads
-from launch.planning import plan
+from launch.planning import plan, probe
 from launch.runtime import backend
 
 
@@ -20,23 +24,42 @@ def test_contenders_take_turns_and_the_median_counts():
     assert "".join(turns) == "ababab"
 
 
-def test_figures_are_ratios_of_the_rates_of_one_run(tmp_path, monkeypatch):
-    hardware = backend.configure()
+def compilers_count():
+    """XLA's own count of the operations in one gradient of the benchmark's streaming network."""
+    model = Design(MLP, (784,), 10, (300, 150)).outline
+    gradient = jax.grad(lambda model, x: model(x, training=True).outputs.sum())
+    return jax.jit(gradient).lower(model, np.ones((1, 784), np.float32)).cost_analysis()["flops"]
+
+
+def test_the_figures_recover_the_speed_of_a_simulated_machine(tmp_path, monkeypatch):
+    """Its clock moves 10 ms for each step that is really trained, and at no other time."""
+    hardware, now, train = backend.configure(), [0.0], Pack.train
+
+    def timed(pack, *block):
+        before = pack.state().learner.optimizer_state.count[0]
+        train(pack, *block)
+        now[0] += 0.01 * float(pack.state().learner.optimizer_state.count[0] - before)
+
+    monkeypatch.setattr(Pack, "train", timed)
+    monkeypatch.setattr(probe, "time", types.SimpleNamespace(perf_counter=lambda: now[0]))
     monkeypatch.setattr(backend, "configure", lambda cache: hardware)
-    monkeypatch.setattr(plan, "BLOCK_SECONDS", 0.01)
+    monkeypatch.setattr(plan.PackSpec, "block_length", lambda *_: 50)
     monkeypatch.setattr(workloads, "_EXAMPLES", 100)
     monkeypatch.setattr(bench, "isolated", lambda function, *arguments: function(*arguments))
-    monkeypatch.setattr(limits, "products", lambda _: lambda _: 1e11)
-    monkeypatch.setattr(limits, "bandwidth", lambda _: lambda _: 1e10)
-    monkeypatch.setattr(throughput, "_peers", lambda *_: {"slow": lambda _: 4, "fast": lambda _: 8})
-    bench.command(["only=upgd", "configs=1", "rounds=1", f"out={tmp_path}/bench.json"])
+    # Its limits would allow 400 steps a second, and 1,000 passes over the weights and utilities.
+    flops, moved = 400 * compilers_count(), 1000 * 2 * 2 * np.zeros(282_160, np.float32).nbytes
+    monkeypatch.setattr(limits, "products", lambda _: lambda _: flops)
+    monkeypatch.setattr(limits, "bandwidth", lambda _: lambda _: moved)
+    monkeypatch.setattr(throughput, "_peers", lambda *_: {"a": lambda _: 4, "b": lambda _: 50})
+    bench.command(["only=upgd", "configs=2", "rounds=1", f"out={tmp_path}/bench.json"])
     figures = json.loads((tmp_path / "bench.json").read_text())
-    row = figures["upgd"]["workloads"]["single"]
-    rate, flops = row["trial_steps_per_second"], 2 * (2 * 784 * 300 + 3 * (300 * 150 + 150 * 10))
     assert figures["data"] == "synthetic"
-    assert row["times_pytorch"] == pytest.approx(rate / 8)
-    assert row["share_of_products"] == pytest.approx(rate * flops / 1e11)
-    assert row["share_of_bandwidth"] == pytest.approx(rate * 2 * 2 * 4 * 282_160 / 1e10, rel=1e-3)
+    names = "trial_steps_per_second", "times_pytorch", "share_of_products", "share_of_bandwidth"
+    found = {
+        key: [row[name] for name in names] for key, row in figures["upgd"]["workloads"].items()
+    }
+    assert found["single"] == pytest.approx([100, 2, 0.25, 0.1], rel=0.01)
+    assert found["pack"] == pytest.approx([200, 4, 0.5, 0.2], rel=0.01)
 
 
 @pytest.mark.parametrize(

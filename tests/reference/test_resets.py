@@ -67,8 +67,9 @@ def assert_replaced(model, before, params):
         assert (ours != old)[redrawn].all()
 
 
-def test_cbp(reference_dir):
-    cases = json.loads((reference_dir / "cbp.json").read_text())["cases"]
+@pytest.mark.parametrize("name", ["cbp.json"])
+def test_cbp(reference_dir, name):
+    cases = json.loads((reference_dir / name).read_text())["cases"]
     assert cases
     for case in cases:
         hp = case["hyperparameters"]
@@ -91,17 +92,18 @@ def test_cbp(reference_dir):
             feedback = ours.step(x, y)
             close([feedback.loss], [step["loss"]])
             close(*map(jax.tree.leaves, (ours.learner.model, arrays_of(step["params_after_sgd"]))))
-            close([ledger.age for ledger in ours.learner.memory], step["ages_at_selection"])
+            close([layer.age for layer in ours.learner.memory], step["ages_at_selection"])
             after = ours.hook("before_step", x, y)
             assert [np.flatnonzero(it.age == 0).tolist() for it in after.memory] == step["replaced"]
-            close([ledger.utility for ledger in after.memory], step["utility_raw_after"])
-            close([ledger.age for ledger in after.memory], step["ages_after"])
-            close([ledger.due for ledger in after.memory], step["accumulator_after"])
+            close([layer.utility for layer in after.memory], step["utility_raw_after"])
+            close([layer.age for layer in after.memory], step["ages_after"])
+            close([layer.due for layer in after.memory], step["accumulator_after"])
         assert_replaced(after.model, ours.learner.model, case["params_after_replacement"])
 
 
-def test_redo(reference_dir):
-    cases = json.loads((reference_dir / "redo.json").read_text())["cases"]
+@pytest.mark.parametrize("name", ["redo.json"])
+def test_redo(reference_dir, name):
+    cases = json.loads((reference_dir / name).read_text())["cases"]
     assert cases
     for case in cases:
         ours = stepper(ReDo, ADAM | {"period": 1, "threshold": case["threshold"]}, case["params"])
