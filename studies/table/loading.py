@@ -55,6 +55,8 @@ def load(
         raise InputError(f"repeats={repeats} is not valid. {suggestion(repeats, repeated.CHOICES)}")
     given = {"metric": metric, "goal": goal, "select_on": select_on, "baseline": baseline}
     analysis = dict(source.attrs.get("analysis", {})) if isinstance(source, pd.DataFrame) else {}
+    if metric not in (None, analysis.get("metric", metric)):
+        analysis.pop("goal", None)  # It was the other metric's.
     analysis |= {key: value for key, value in given.items() if value is not None}
     headers = Headers(columns, str(analysis["metric"]) if "metric" in analysis else None)
 

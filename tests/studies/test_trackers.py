@@ -120,6 +120,12 @@ def test_a_score_that_is_no_accuracy_is_sent_to_metric_and_keeps_its_units(
         load(runs, columns={name: "test_accuracy"})
 
 
+def test_another_metric_does_not_inherit_the_goal():
+    table = studies.load(RUNS.assign(odd=UNIQUE), metric="odd", goal="min")
+    again = studies.load(table, metric="test_accuracy")
+    assert again.attrs["analysis"] == {"metric": "test_accuracy"}
+
+
 @pytest.mark.parametrize("metric", ["speed", "method", "note"])
 def test_a_metric_must_be_a_numeric_column(load, metric):
     with pytest.raises(studies.InputError, match="Choose from: test_accuracy, f1"):
