@@ -1,4 +1,4 @@
-"""Writes a file so that it appears whole or not at all, on a disk or in a bucket."""
+"""Files on a disk or in a bucket: listed quickly, and written whole or not at all."""
 
 import os
 import re
@@ -13,6 +13,16 @@ PARTIAL = re.compile(r"\.[0-9a-f]{32}\.partial")
 def remote(path: epath.Path) -> bool:
     """Returns whether a path lies in a bucket."""
     return "://" in os.fspath(path)
+
+
+def names(folder: epath.Path) -> list[str]:
+    """Returns the sorted names of a folder's entries. A folder that is missing has none."""
+    try:
+        if remote(folder):
+            return sorted(path.name for path in folder.iterdir() if path != folder)
+        return sorted(os.listdir(folder))  # Making a path of each takes far longer.
+    except (FileNotFoundError, NotADirectoryError):
+        return []
 
 
 def write(path: epath.Path, content: bytes, durable: bool = True) -> None:

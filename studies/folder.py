@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 from etils import epath
 
-from studies import result_files, schema
+from studies import atomic, result_files, schema
 from studies.errors import InputError
 from studies.wording import listing
 
@@ -68,10 +68,9 @@ def notes(folder: epath.PathLike) -> list[str]:
 
 def _files(folder: epath.Path, part: str) -> tuple[list[epath.Path], list[epath.Path]]:
     """The Parquet files in a subfolder that count, and the others."""
-    # Not a glob, which would read brackets in the folder's own name as a pattern.
-    paths = sorted((folder / part).iterdir(), key=str) if (folder / part).is_dir() else []
     # Copying a folder on macOS leaves a hidden `._NAME.parquet` beside each file.
-    paths = [path for path in paths if path.suffix == ".parquet" and path.name[0] != "."]
+    names = [n for n in atomic.names(folder / part) if n.endswith(".parquet") and n[0] != "."]
+    paths = list(map((folder / part).joinpath, names))
     foreign = [path for path in paths if not result_files.is_ours(path)]
     # In a folder that was put together by hand, every table counts.
     if foreign and (folder / "manifest.json").exists() and "costs" in read_manifest(folder):

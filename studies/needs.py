@@ -10,11 +10,12 @@ class Needs:
         NEEDS = Needs(methods=("crelu", "crelu_matched"), all_if_method="crelu")
 
     Attributes:
-        columns: Columns of the results table. A sweep that would not record them is refused.
+        columns: Columns of the results table. If they are lacking, a launch says how to get them.
         methods: Methods that are trained beside those that were asked for.
         controls: Likewise, but the study can do without them where a preset cannot supply them.
         shifts: The shifts to train on, if `streams=` is not given and the preset has none of them.
         measures: Measures that are recorded, unless `measures=none` is given.
+        points: Into how many parts each task's online scores are split, unless `points=` is given.
         preset: The preset to use if `preset=` is not given.
         all_if_method: `study=all` adds methods and measures only to a setting that has this method,
         all_if_batch_size: or this batch size. With neither, it adds nothing for this study.
@@ -25,6 +26,7 @@ class Needs:
     controls: tuple[str, ...] = ()
     shifts: tuple[str, ...] = ()
     measures: tuple[str, ...] = ()
+    points: int | None = None
     preset: str | None = None
     all_if_method: str | None = None
     all_if_batch_size: int | None = None

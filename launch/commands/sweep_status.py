@@ -17,9 +17,9 @@ from launch.runtime import progress
 from launch.store import claims, folder, results, rows
 from launch.store.store import Store
 from studies import schema
+from studies.criterion import Criterion
 
 _STATES = ("done", "running", "paused", "pending", "diverged")
-_METRICS = (*schema.METRICS, "test_loss", "online_loss")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -118,7 +118,11 @@ def _methods(
     counts = collections.Counter((t.setting, t.method, state) for t, state in states.items())
     diverged = set(rows.trials(so_far.loc[so_far["diverged"].astype(bool), list(schema.TRIAL)]))
     counts.update((trial.setting, trial.method, "diverged") for trial in diverged)
-    best = {key: _best(group) for key, group in finished.groupby(["setting", "method"])}
+    metrics = manifest.get("metrics", {})
+    best = {
+        key: _best(group, metrics.get(key[0]))
+        for key, group in finished.groupby(["setting", "method"])
+    }
     records = []
     for setting, methods in manifest["planned"].items():
         for method, planned in methods.items():
@@ -130,15 +134,14 @@ def _methods(
     return pd.DataFrame(records)
 
 
-def _best(finished: pd.DataFrame) -> str:
+def _best(finished: pd.DataFrame, default_metric: str | None) -> str:
     """The best of one method's configs, among those with the most finished seeds."""
     sound = finished[~finished["diverged"]]
-    metric = next((name for name in _METRICS if sound[name].notna().any()), None)
-    if metric is None:
+    if not (criterion := Criterion.of(set(sound.columns[sound.notna().any()]), {}, default_metric)):
         return ""
+    metric, sign = criterion.metric, criterion.sign
     if finished["score_rule"].iloc[0] == "final":
         finished = finished[finished["task"] == finished["task"].max()]
-    sign = -1 if metric.endswith("loss") else 1
     configs = finished.assign(score=(sign * finished[metric]).fillna(-math.inf)).groupby("config")
     seeds = configs["seed"].nunique()
     scores = configs["score"].mean()[seeds == seeds.max()]

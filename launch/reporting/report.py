@@ -19,7 +19,6 @@ from launch.store import folder, rows
 from studies.errors import CannotAnswerError
 from studies.table.raced import HELD_OUT
 from studies.table.sweep import Sweep
-from studies.wording import listing
 
 _STAND_IN_SEEDS, _STAND_IN_TASKS = 6, 10
 _UNTRAINED = "Nothing was trained. Change the keys, or add study=none to train without a report."
@@ -47,22 +46,16 @@ def check_answerable(
     table = pd.concat(parts, ignore_index=True)
     if keys.search == "race":
         table[studies.schema.RACE] = HELD_OUT
-    for name in names:
-        columns = table.reindex(columns=needs_of(name).columns)
-        if lacking := list(columns.columns[columns.isna().all()]):
-            unscored = not any(splits.values())
-            cause = " They score no split after a task: add evaluation=1000, say." * unscored
-            raise InputError(
-                f"The {name} study needs {listing(lacking)}, which these settings do not "
-                f"record.{cause} {_UNTRAINED}"
-            )
     described = {key: value for key, value in manifest.items() if key != "planned"}
     sweep = Sweep.of(table, described, **keys.analysis)
     try:
         if names:
             studies.run(names, sweep, draws=2)
     except CannotAnswerError as error:
-        raise InputError(f"{error} {_UNTRAINED}") from error
+        needed = {column for name in names for column in needs_of(name).columns}
+        unscored = needed - set(table.columns[table.notna().any()]) and not any(splits.values())
+        hint = " These settings score no split after a task: add evaluation=1000, say."
+        raise InputError(f"{error}{hint if unscored else ''} {_UNTRAINED}") from error
 
 
 def answer(request: Request, results: pd.DataFrame, out: epath.Path, **analysis: Any) -> None:
@@ -95,7 +88,7 @@ def _stand_in(
     names = [f"{split}_{name}" for split in splits for name in spec.problem.objective.names]
     names += [name for measure in spec.problem.task_measures for name in measure.names]
     random, history = np.random.default_rng(0), {}
-    for name in (*names, *spec.problem.tallied, "units_reset"):
+    for name in (*names, *spec.problem.tallied, *spec.problem.source.names, "units_reset"):
         recorded = [trial not in stored or name in stored[trial] for trial in spec.trials]
         history[name] = np.where(np.array(recorded)[:, None], random.random(shape), np.nan)
     return rows.table(spec, history | {"diverged": np.zeros(shape, bool)})

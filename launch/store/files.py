@@ -45,11 +45,7 @@ def listing(folder: epath.Path, names: str | re.Pattern[str]) -> list[epath.Path
 
     Users keep files of their own in a sweep folder, so no caller acts on all entries.
     """
-    try:
-        paths = [path for path in folder.iterdir() if re.fullmatch(names, path.name)]
-    except (FileNotFoundError, NotADirectoryError):
-        return []
-    return sorted((path for path in paths if path != folder), key=str)
+    return [folder / name for name in filter(re.compile(names).fullmatch, atomic.names(folder))]
 
 
 def remove(path: epath.Path) -> None:
@@ -59,7 +55,7 @@ def remove(path: epath.Path) -> None:
             path.unlink()
         elif not remote(path):
             os.rmdir(path)
-        elif not listing(path, "(?s).+"):
+        elif not atomic.names(path):
             path.rmtree()  # The placeholder object that stands for a folder.
 
 

@@ -76,9 +76,7 @@ def describe(
             for entry in experiments
         },
         "metrics": {
-            entry.name: metric
-            for entry in experiments
-            if (metric := getattr(entry.stream.shift, "metric", None))
+            entry.name: metric for entry in experiments if (metric := entry.stream.shift.metric)
         },
         "versions": {name: importlib.metadata.version(name) for name in _LIBRARIES},
         "device": str(hardware or ""),

@@ -29,7 +29,7 @@ class Results:
     def refresh(self) -> None:
         """Verifies and takes in the files that have appeared since the last time."""
         new = [path for path in paths(self._folder) if path.name not in self._read]
-        with ThreadPoolExecutor(8 if files.remote(self._folder) else 1) as pool:
+        with ThreadPoolExecutor(8) as pool:
             for found in pool.map(_index, new):
                 self.columns.update(found)
         self._read.update(path.name for path in new)

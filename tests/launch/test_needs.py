@@ -18,7 +18,7 @@ def settings(**given):
 
 def test_a_missing_column_is_found_before_training(tmp_path):
     keys = {"preset": "upgd-quick", "study": "generalization", "configs": 6, "methods": "sgdw"}
-    with pytest.raises(launch.InputError, match=r"needs train_accuracy.*evaluation="):
+    with pytest.raises(launch.InputError, match=r"needs .*train_accuracy.*evaluation="):
         launch.run(**keys, out=tmp_path / "sweep")
     assert not (tmp_path / "sweep").exists()
 
