@@ -9,7 +9,10 @@ from methods.grid import ADAM_BETA1S, ADAM_BETA2S, ADAM_EPSILONS, LEARNING_RATES
 
 
 class AdamW(Method):
-    """w = (1 - lr weight_decay) w - lr E[g] / (√E[g²] + eps)."""
+    """Adam with decoupled weight decay, where E is a bias-corrected moving average.
+
+    w = (1 - lr weight_decay) w - lr E[g] / (√E[g²] + eps)
+    """
 
     lr: Float[Array, ""] = searched(*LEARNING_RATES, at_least=0)
     beta1: Float[Array, ""] = searched(*ADAM_BETA1S, at_least=0, below=1)

@@ -17,7 +17,7 @@ CRELU = Activation((jax.nn.relu, _negative_part))
 
 
 class CReLU(Method):
-    """h = [relu(z), relu(-z)]: no unit can die, and the next layer's fan-in doubles."""
+    """Replaces ReLU by h = [relu(z), relu(-z)], so that no unit can die. Fan-ins double."""
 
     def shape(self, design: Design) -> Design:
         return dataclasses.replace(design, activation=CRELU)

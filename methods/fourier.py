@@ -8,7 +8,7 @@ from core import Activation, Design, Method
 
 
 class Fourier(Method):
-    """h = [sin z, cos z], wired like CReLU."""
+    """Replaces the activation by h = [sin z, cos z], which doubles the next layer's fan-in."""
 
     def shape(self, design: Design) -> Design:
         return dataclasses.replace(design, activation=Activation((jnp.sin, jnp.cos)))

@@ -1,4 +1,4 @@
-"""A control: the yardstick for how much plasticity was lost."""
+"""A control. A method that falls behind it has lost plasticity."""
 
 from typing import ClassVar
 

@@ -8,7 +8,7 @@ from core import Feedback, Learner, Method, Model, Step, searched, when
 
 
 class HareTortoise(Method):
-    """Trains a hare and scores its moving average, the tortoise, to which the hare returns.
+    """Scores a moving average θ_T of the trained network θ_H, and regularly restarts θ_H from it.
 
     After each step θ_T = momentum θ_T + (1 - momentum) θ_H; every `period` steps θ_H = θ_T.
     BatchNorm's statistics are averaged and copied too. The optimiser's state is left alone.

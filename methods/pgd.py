@@ -11,7 +11,7 @@ from methods.noise import add_noise, draw_noise
 
 
 class PGD(Method):
-    """w = w - lr (g + ξ), with ξ ~ N(0, sigma²)."""
+    """SGD with noise on the gradient: w = w - lr (g + ξ), with ξ ~ N(0, sigma²)."""
 
     lr: Float[Array, ""] = searched(*LEARNING_RATES, at_least=0)
     sigma: Float[Array, ""] = searched(*SIGMAS, at_least=0)

@@ -8,7 +8,7 @@ from methods.consolidation import Consolidation
 
 
 class StreamingEWC(Consolidation):
-    """Ω = E[g²]."""
+    """Pulls each weight towards its moving average, with importance Ω = E[g²]."""
 
     def importance(self) -> optax.GradientTransformation:
         squared = optax.stateless_with_tree_map(lambda g, _: jnp.square(g))

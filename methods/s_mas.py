@@ -8,7 +8,7 @@ from methods.consolidation import Consolidation
 
 
 class StreamingMAS(Consolidation):
-    """Ω = E[|g|]."""
+    """Pulls each weight towards its moving average, with importance Ω = E[|g|]."""
 
     def importance(self) -> optax.GradientTransformation:
         magnitude = optax.stateless_with_tree_map(lambda g, _: jnp.abs(g))

@@ -22,7 +22,9 @@ class Walk(NamedTuple):
 
 
 class StreamingRWalk(Consolidation):
-    """Ω = E[f] + score, where Δ is the previous step's w (0 at first) minus this step's.
+    """Pulls each weight towards its moving average, with an importance that joins EWC's and SI's.
+
+    Ω = E[f] + score, where Δ is the previous step's w (0 at first) minus this step's.
 
     In the authors' code f = w², and score = ½ max(0, g Δ / (½ F Δ² + damping)), with F the
     uncorrected average of f before this step. With `rule="paper"` f = g², E[g Δ] replaces g Δ,

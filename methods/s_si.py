@@ -12,7 +12,9 @@ from methods.consolidation import Consolidation
 
 
 class StreamingSI(Consolidation):
-    """Ω = E[g Δ] / (E[Δ]² + damping), where Δ is the previous step's w minus this step's.
+    """Pulls each weight towards its moving average, by how much its moves have lowered the loss.
+
+    Ω = E[g Δ] / (E[Δ]² + damping), where Δ is the previous step's w minus this step's.
 
     As in the authors' code, the previous w is 0 at the first step.
     """

@@ -8,7 +8,7 @@ from methods.grid import LEARNING_RATES, WEIGHT_DECAYS
 
 
 class SGDW(Method):
-    """w = (1 - lr weight_decay) w - lr g."""
+    """SGD with decoupled weight decay: w = (1 - lr weight_decay) w - lr g."""
 
     lr: Float[Array, ""] = searched(*LEARNING_RATES, at_least=0)
     weight_decay: Float[Array, ""] = searched(*WEIGHT_DECAYS, at_least=0)

@@ -11,7 +11,7 @@ from core.method import REINITIALISES
 
 
 class ShrinkPerturb(Method):
-    """Between tasks, θ = shrink θ + noise θ_fresh for every parameter.
+    """Between tasks, mixes every parameter with a fresh one: θ = shrink θ + noise θ_fresh.
 
     As in the authors' code, BatchNorm's statistics and the optimiser start afresh.
     """
