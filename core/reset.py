@@ -15,7 +15,7 @@ from core.errors import InputError
 from core.method import Learner, Step
 from core.nn.filters import parameters
 from core.nn.initializers import lecun_normal
-from core.nn.unit_paths import Part, UnitPaths, by_path, edit_units
+from core.nn.unit_paths import Part, UnitPaths, by_path, edit_units, from_paths
 
 Tree = TypeVar("Tree")
 Masks = Sequence[Bool[Array, " units"]]
@@ -172,7 +172,7 @@ def update_optimizer_state(
                 # A copy of the weights is an array whose first value depends on them.
                 renewed = mask if restarts else mask & (zeros[path] != ones[path])
                 leaves[path] = jnp.where(renewed, fresh[path].astype(leaf.dtype), leaves[path])
-    return jax.tree.structure(state, is_leaf=lambda node: node is None).unflatten(leaves.values())
+    return from_paths(state, leaves)
 
 
 def _owner(path: str, params: Collection[str]) -> str | None:

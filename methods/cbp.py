@@ -21,7 +21,7 @@ from core import (
 )
 
 
-class Ledger(eqx.Module):
+class CBPState(eqx.Module):
     """CBP's state for one hidden layer.
 
     Attributes:
@@ -35,6 +35,14 @@ class Ledger(eqx.Module):
     utility: Float[Array, " units"]
     activity: Float[Array, " units"]
     due: Float[Array, ""]
+
+    @classmethod
+    def empty(cls, size: int) -> "CBPState":
+        """Returns the state of that many new units."""
+        return cls(jnp.zeros(size, jnp.int32), jnp.zeros(size), jnp.zeros(size), jnp.zeros(()))
+
+
+Memory = tuple[CBPState, ...]
 
 
 class CBP(Method):
@@ -53,31 +61,40 @@ class CBP(Method):
     replacement_rate: Float[Array, ""] = searched(1e-3, 1e-4, 1e-5, 1e-6, at_least=0, at_most=1)
     utility: str = option("contribution", "adaptable")
 
-    def init(self, model: Model) -> tuple[Ledger, ...]:
-        return tuple(
-            Ledger(jnp.zeros(size, jnp.int32), jnp.zeros(size), jnp.zeros(size), jnp.zeros(()))
-            for size in (units.size for units in model.hidden())
-        )
+    def init(self, model: Model) -> Memory:
+        return tuple(CBPState.empty(units.size) for units in model.hidden())
 
     def before_step(self, learner: Learner, step: Step) -> Learner:
         def replace(learner: Learner) -> Learner:
-            chosen = [self._least_useful(state) for state in learner.memory]
-            states = tuple(map(_after_replacing, learner.memory, chosen))
-            return reset_units(learner, chosen, step).replace(memory=states)
+            chosen, memory = self.select(learner.memory)
+            return reset_units(learner, chosen, step).replace(memory=memory)
 
-        most_due = jnp.stack([state.due for state in learner.memory]).max()
-        return when(most_due >= 1, replace, learner)
+        return when(self.is_due(learner.memory), replace, learner)
 
     def optimizer_arguments(
         self, learner: Learner, step: Step, feedback: Feedback
     ) -> dict[str, Any]:
-        return {"ages": [state.age + 1 for state in learner.memory]}
+        return {"ages": self.ages(learner.memory)}
 
     def after_step(self, learner: Learner, step: Step, feedback: Feedback) -> Learner:
-        states = map(self._record, learner.memory, learner.model.hidden(), feedback.activations)
+        states = map(self.record, learner.memory, learner.model.hidden(), feedback.activations)
         return learner.replace(memory=tuple(states))
 
-    def _record(self, state: Ledger, units: Hidden, h: Float[Array, "batch ..."]) -> Ledger:
+    def is_due(self, memory: Memory) -> Bool[Array, ""]:
+        """Returns whether some layer has a whole unit to replace."""
+        return jnp.stack([state.due for state in memory]).max() >= 1
+
+    def select(self, memory: Memory) -> tuple[list[Bool[Array, " units"]], Memory]:
+        """Returns the units to replace in each layer, and the state once they are replaced."""
+        chosen = [self._least_useful(state) for state in memory]
+        return chosen, tuple(map(_after_replacing, memory, chosen))
+
+    def ages(self, memory: Memory) -> list[Int[Array, " units"]]:
+        """Returns each unit's steps, this one included, for Adam's bias correction."""
+        return [state.age + 1 for state in memory]
+
+    def record(self, state: CBPState, units: Hidden, h: Float[Array, "batch ..."]) -> CBPState:
+        """Returns a layer's state after a step with the activations `h`."""
         age, activity = state.age + 1, state.activity
         gain = units.outgoing_magnitude()
         if self.utility == "adaptable":
@@ -86,9 +103,9 @@ class CBP(Method):
             gain /= units.incoming_magnitude()
         utility = self.decay * state.utility + (1 - self.decay) * units.mean(jnp.abs(h)) * gain
         eligible = (age > self.maturity).sum(dtype=utility.dtype)
-        return Ledger(age, utility, activity, state.due + self.replacement_rate * eligible)
+        return CBPState(age, utility, activity, state.due + self.replacement_rate * eligible)
 
-    def _least_useful(self, state: Ledger) -> Bool[Array, " units"]:
+    def _least_useful(self, state: CBPState) -> Bool[Array, " units"]:
         eligible = state.age > self.maturity
         utility = jnp.where(eligible, self._corrected(state.utility, state.age), jnp.inf)
         # A unit's rank is the count of those before it; a tie goes to the lower index.
@@ -101,8 +118,8 @@ class CBP(Method):
         return average / (1 - self.decay ** age.astype(average.dtype))
 
 
-def _after_replacing(state: Ledger, replaced: Bool[Array, " units"]) -> Ledger:
+def _after_replacing(state: CBPState, replaced: Bool[Array, " units"]) -> CBPState:
     age, utility, activity = (
         jnp.where(replaced, 0, values) for values in (state.age, state.utility, state.activity)
     )
-    return Ledger(age, utility, activity, state.due - replaced.sum(dtype=state.due.dtype))
+    return CBPState(age, utility, activity, state.due - replaced.sum(dtype=state.due.dtype))

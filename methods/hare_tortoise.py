@@ -2,7 +2,7 @@
 
 import equinox as eqx
 import jax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, PyTree
 
 from core import Feedback, Learner, Method, Model, Step, searched, when
 
@@ -27,11 +27,15 @@ class HareTortoise(Method):
         return learner.replace(model=hare)
 
     def after_step(self, learner: Learner, step: Step, feedback: Feedback) -> Learner:
-        tortoise = jax.tree.map(
-            lambda tortoise, hare: self.momentum * tortoise + (1 - self.momentum) * hare,
-            *eqx.filter((learner.memory, learner.model), eqx.is_inexact_array),
-        )
-        return learner.replace(memory=eqx.combine(tortoise, learner.model))
+        return learner.replace(memory=self.average(learner.memory, learner.model))
 
     def evaluated(self, learner: Learner) -> Model:
         return learner.memory
+
+    def average(self, tortoise: PyTree, hare: PyTree) -> PyTree:
+        """Returns the moving average after one more step, for any pytree."""
+        floats = jax.tree.map(
+            lambda tortoise, hare: self.momentum * tortoise + (1 - self.momentum) * hare,
+            *eqx.filter((tortoise, hare), eqx.is_inexact_array),
+        )
+        return eqx.combine(floats, hare)

@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 import optax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PyTree
 
 from core import Learner, Method, Model, searched, squared_norm, weights
 
@@ -19,5 +19,8 @@ class L2Init(Method):
         return weights(model)
 
     def penalty(self, learner: Learner) -> Float[Array, ""]:
-        drift = optax.tree.sub(weights(learner.model), learner.memory)
-        return self.strength / 2 * squared_norm(drift)
+        return self.distance(weights(learner.model), learner.memory)
+
+    def distance(self, now: PyTree, initial: PyTree) -> Float[Array, ""]:
+        """Returns the loss term for any two pytrees of weights."""
+        return self.strength / 2 * squared_norm(optax.tree.sub(now, initial))

@@ -1,12 +1,15 @@
 """ReDo: recycling dormant neurons (Sokar et al., 2023)."""
 
-from typing import ClassVar
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from core import RESETS_UNITS, Learner, Method, Step, reset_units, searched, when
+from core import RESETS_UNITS, Hidden, Learner, Method, Step, reset_units, searched, when
 from core.nn.units import relative
+
+RESET_OPTIONS: dict[str, Any] = {"zero_wins": True, "clear_moments": ("incoming", "outgoing")}
 
 
 class ReDo(Method):
@@ -25,11 +28,19 @@ class ReDo(Method):
     def before_step(self, learner: Learner, step: Step) -> Learner:
         def act(learner: Learner) -> Learner:
             activations = step.forward(learner.model).activations
-            layers = zip(learner.model.hidden(), activations, strict=True)
-            activity = [units.mean(jnp.abs(h)) for units, h in layers]
+            activity = self.activity(learner.model.hidden(), activations)
             return recycle(learner, activity, self.threshold, step)
 
         return when(step.every(self.period), act, learner)
+
+    def activity(self, hidden: Sequence[Hidden], activations: Sequence[Array]) -> list[Array]:
+        """Returns each unit's mean |h|, for each layer."""
+        return [units.mean(jnp.abs(h)) for units, h in zip(hidden, activations, strict=True)]
+
+
+def dormant(activity: list[Float[Array, " units"]], threshold: Float[Array, ""]) -> list[Array]:
+    """Marks the units whose activity is at most `threshold` times their layer's mean."""
+    return [relative(layer) <= threshold for layer in activity]
 
 
 def recycle(
@@ -38,7 +49,5 @@ def recycle(
     threshold: Float[Array, ""],
     step: Step,
 ) -> Learner:
-    """Resets the units whose activity is at most `threshold` times their layer's mean."""
-    dormant = [relative(layer) <= threshold for layer in activity]
-    weights = ("incoming", "outgoing")
-    return reset_units(learner, dormant, step, zero_wins=True, clear_moments=weights)
+    """Resets the units that are `dormant`."""
+    return reset_units(learner, dormant(activity, threshold), step, **RESET_OPTIONS)

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import equinox as eqx
 import jax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PyTree
 
 from core import Learner, Method, Step, parameters, searched
 from core.method import REINITIALISES
@@ -24,10 +24,9 @@ class ShrinkPerturb(Method):
 
     def between_tasks(self, learner: Learner, step: Step) -> Learner:
         fresh = step.fresh_model()
-        mixed = jax.tree.map(
-            lambda old, new: self.shrink * old + self.noise * new,
-            parameters(learner.model),
-            parameters(fresh),
-        )
-        model = eqx.combine(mixed, fresh)
+        model = eqx.combine(self.mix(parameters(learner.model), parameters(fresh)), fresh)
         return learner.replace(model=model, optimizer_state=step.fresh_optimizer_state(model))
+
+    def mix(self, params: PyTree, fresh: PyTree) -> PyTree:
+        """Returns shrink θ + noise θ_fresh for any two pytrees of parameters."""
+        return jax.tree.map(lambda old, new: self.shrink * old + self.noise * new, params, fresh)

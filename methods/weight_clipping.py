@@ -4,7 +4,7 @@ import math
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PyTree
 
 from core import Feedback, Learner, Method, Step, map_layers, searched
 from core.nn.units import Layer
@@ -21,8 +21,13 @@ class WeightClipping(Method):
 
     def after_step(self, learner: Learner, step: Step, feedback: Feedback) -> Learner:
         def clip(layer: Layer) -> Layer:
-            variance = step.design.initializer.gain / math.prod(layer.weight.shape[1:])
-            bound = self.kappa * math.sqrt(3 * variance)
-            return jax.tree.map(lambda leaf: jnp.clip(leaf, -bound, bound), layer)
+            return self.clip(
+                layer, step.design.initializer.gain / math.prod(layer.weight.shape[1:])
+            )
 
         return learner.replace(model=map_layers(clip, learner.model))
+
+    def clip(self, layer: PyTree, variance: float) -> PyTree:
+        """Clamps all arrays of a layer whose initial weights had that variance."""
+        bound = self.kappa * math.sqrt(3 * variance)
+        return jax.tree.map(lambda leaf: jnp.clip(leaf, -bound, bound), layer)

@@ -79,11 +79,9 @@ class UnitPaths:
         Raises:
             InputError: A layer is missing or does not fit. The message names it.
         """
-        if layout not in get_args(Layout):
-            raise unknown("layout", layout, get_args(Layout))
-        shapes = {path: it.shape for path, it in by_path(params).items() if hasattr(it, "shape")}
+        shapes = _shapes(params)
         inputs, outputs = (1, 0) if layout == "out_in" else (-2, -1)
-        weight, biases = _layer(shapes, _listed(producer), layout)
+        weight, biases = find_layer(params, producer, layout)
         size = shapes[weight][outputs]
         arrays: list[tuple[str, Part]] = [(weight, "incoming"), *((it, "bias") for it in biases)]
         for norm in _listed(norms):
@@ -97,7 +95,7 @@ class UnitPaths:
         if not consumers:
             raise InputError(f"Name the layers that read {weight}. Output units are never reset.")
         for consumer in _listed(consumers):
-            path, _ = _layer(shapes, [consumer], layout)
+            path, _ = find_layer(params, consumer, layout)
             read, given = shapes[path][inputs], copies * size
             flattened = len(shapes[weight]) > 2 and len(shapes[path]) == 2
             if read % given if flattened else read != given:
@@ -111,6 +109,8 @@ class UnitPaths:
     @classmethod
     def of(cls, model: HasUnits) -> tuple["UnitPaths", ...]:
         """Describes each layer of units that a `core.Model` declares in `hidden()`."""
+        if own := getattr(type(model), "unit_paths", None):  # It holds a tree of another library.
+            return own(model)
         paths = list(by_path(model))
         numbered = jax.tree.structure(model, is_leaf=_is_none).unflatten(range(len(paths)))
         return tuple(
@@ -118,9 +118,16 @@ class UnitPaths:
             for where, units in zip(numbered.hidden(), model.hidden(), strict=True)
         )
 
+    def within(self, path: str) -> "UnitPaths":
+        """Returns the same units in a larger tree, which holds the parameters at `path`."""
+        arrays: Any = tuple((f"{path}/{own}", part) for own, part in self.arrays)
+        return dataclasses.replace(self, arrays=arrays)
+
     def hidden(self, params: PyTree) -> Hidden:
         """Returns the units as a `Hidden`, for their number and the magnitudes of their weights."""
         leaves = by_path(params)
+        for path in {path for path, _ in self.arrays} - leaves.keys():
+            raise unknown("array", path, leaves)
         found = [(part, leaves[path]) for path, part in self.arrays]
         incoming = self.out_in(dict(found)["incoming"])
         outgoing = [self.out_in(leaf) for part, leaf in found if part == "outgoing"]
@@ -175,15 +182,24 @@ def edit_units(
                 raise unknown("array", path, leaves)
             if (leaf := leaves[path]) is not None:
                 leaves[path] = edit(leaf, where.align(per_unit, leaf, part), part, layer)
-    return jax.tree.structure(tree, is_leaf=_is_none).unflatten(leaves.values())
+    return from_paths(tree, leaves)
 
 
 def by_path(tree: PyTree) -> dict[str, Any]:
     """Returns a tree's leaves, and its Nones, by paths such as `layers/0/weight`."""
+    # Flax NNX boxes each array in an attribute `value`, and unboxes it for the optimiser.
+    box = (jax.tree_util.GetAttrKey("value"),)
     return {
-        jax.tree_util.keystr(path, simple=True, separator="/"): leaf
-        for path, leaf in jax.tree.leaves_with_path(tree, is_leaf=_is_none)
+        jax.tree_util.keystr(
+            path[:-1] if path[-1:] == box else path, simple=True, separator="/"
+        ): it
+        for path, it in jax.tree.leaves_with_path(tree, is_leaf=_is_none)
     }
+
+
+def from_paths(like: Tree, leaves: dict[str, Any]) -> Tree:
+    """Returns a tree of the structure of `like`, from what `by_path` gave for it."""
+    return jax.tree.structure(like, is_leaf=_is_none).unflatten(leaves.values())
 
 
 def _is_none(node: Any) -> bool:
@@ -214,10 +230,15 @@ def _under(shapes: dict[str, tuple[int, ...]], layer: str) -> list[str]:
     raise unknown("layer", layer, dict.fromkeys(it.rpartition("/")[0] or it for it in shapes))
 
 
-def _layer(
-    shapes: dict[str, tuple[int, ...]], names: Sequence[str], layout: Layout
-) -> tuple[str, list[str]]:
-    """The path of a layer's weight, and that of its bias if it has one."""
+def _shapes(params: PyTree) -> dict[str, tuple[int, ...]]:
+    return {path: it.shape for path, it in by_path(params).items() if hasattr(it, "shape")}
+
+
+def find_layer(params: PyTree, name: str | Sequence[str], layout: Layout) -> tuple[str, list[str]]:
+    """Returns the path of a layer's weight, and that of its bias if it has one."""
+    if layout not in get_args(Layout):
+        raise unknown("layout", layout, get_args(Layout))
+    shapes, names = _shapes(params), _listed(name)
     paths = [path for name in names for path in _under(shapes, name)]
     *biases, weight = sorted(paths, key=lambda path: len(shapes[path]))
     if len(shapes[weight]) < 2 or len(biases) > 1:
@@ -225,13 +246,12 @@ def _layer(
             f"{', '.join(names)} is no dense or convolutional layer: it has {', '.join(paths)}. "
             "Name a layer with one weight, and at most one bias."
         )
-    if layout == "out_in" and "kernel" in weight.split("/")[-2:]:  # Shapes may not show this.
+    if layout == "out_in" and weight.endswith("kernel"):  # Shapes may not show this.
         raise InputError(f'{weight} is named as in Flax, whose weights need layout="in_out".')
     return weight, biases
 
 
 def _norm_part(path: str) -> Part:
-    for name in reversed(path.split("/")[-2:]):  # Flax NNX ends each path in `value`.
-        if name in _NORM_PARTS:
-            return _NORM_PARTS[name]
+    if (name := path.rpartition("/")[2]) in _NORM_PARTS:
+        return _NORM_PARTS[name]
     raise InputError(f"{path} is not an array of a norm, which are named {', '.join(_NORM_PARTS)}.")

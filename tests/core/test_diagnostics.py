@@ -15,7 +15,7 @@ from tests.methods.test_rules import forward, gradients
 DATA = synthetic_images(train=600)
 EXAMPLES = inputs.prepare(DATA)
 DESIGN = Design(MLP, EXAMPLES.shape, DATA.classes, (10, 10))
-STREAM = Stream(DATA, EXAMPLES.shape, Shuffled(), tasks=1, steps=1, batch_size=1)
+STREAM = Stream(DATA, EXAMPLES, Shuffled(), tasks=1, steps=1, batch_size=1)
 SAMPLE = STREAM.eval_set(STREAM.task(0, 0), 4).sample
 
 

@@ -209,6 +209,8 @@ def test_the_example_in_the_docstring_runs():
 
 
 def test_the_reset_and_the_methods_load_without_the_rest_of_the_stack():
-    loaded = "import sys, core, methods; print({'grain', 'orbax', 'pandas'} & sys.modules.keys())"
+    loaded = (
+        "import sys, methods.standalone; print({'grain', 'orbax', 'pandas'} & sys.modules.keys())"
+    )
     run = subprocess.run([sys.executable, "-c", loaded], capture_output=True, text=True, check=True)
     assert run.stdout.strip() == "set()"

@@ -10,9 +10,10 @@ import numpy as np
 import optax
 import pytest
 
-from core import MLP, Conv, Dense, Design, Forward, Hidden, Model
+from core import MLP, Conv, Dense, Design, Forward, Hidden, Model, UnitPaths
 from core.nn.units import relative
-from methods import CBP, ReDo
+from core.objectives import Classification
+from methods import CBP, ReDo, standalone
 from tests.harness import ADAM, Stepper
 
 pytestmark = pytest.mark.usefixtures("float64")
@@ -122,3 +123,73 @@ def test_redo(reference_dir, name):
         for moment in (after.optimizer_state.mu, after.optimizer_state.nu):
             close(*map(jax.tree.leaves, (moment, arrays_of(case["adam_moments_kept"]))))
         assert after.optimizer_state.count == case["adam_count_after"]
+
+
+def as_flax(params):
+    """A recording's layers as Flax holds them, and the units between them."""
+    tree = {
+        f"layer_{index}": {
+            "kernel": jnp.moveaxis(weight, (0, 1), (-1, -2)),
+            "bias": jnp.array(bias),
+        }
+        for index, (weight, bias) in enumerate(arrays_of(params))
+    }
+    return tree, [UnitPaths.find(tree, *it, layout="in_out") for it in itertools.pairwise(tree)]
+
+
+def from_flax(tree):
+    return [(jnp.moveaxis(it["kernel"], (-1, -2), (0, 1)), it["bias"]) for it in tree.values()]
+
+
+@pytest.mark.parametrize("name", ["cbp.json"])
+def test_standalone_cbp_in_flaxs_layout(reference_dir, name):
+    def loss(params, x, y):
+        seen = [x]
+        for layer in params.values():
+            z = seen[-1] @ layer["kernel"] + layer["bias"][None]
+            seen.append(jax.nn.relu(z))
+        return Classification().loss(z, y), seen[1:-1]
+
+    for case in json.loads((reference_dir / name).read_text())["cases"]:
+        hp, (params, units) = case["hyperparameters"], as_flax(case["initial_params"])
+        optimizer = standalone.cbp(
+            optax.chain(optax.add_decayed_weights(hp["weight_decay"]), optax.sgd(hp["lr"])),
+            units,
+            replacement_rate=hp["replacement_rate"],
+            maturity=hp["maturity_threshold"],
+            decay=hp["decay_rate"],
+            utility=hp["utility"].removesuffix("_contribution"),
+        )
+        ages = [jnp.asarray(ages, jnp.int32) for ages in case["initial_ages"]]
+        state = eqx.tree_at(lambda it: [at.age for at in it.memory], optimizer.init(params), ages)
+
+        @jax.jit
+        def train(params, state, x, y, optimizer=optimizer):
+            gradients, hidden = jax.grad(loss, has_aux=True)(params, x, y)
+            updates, state = optimizer.update(gradients, state, params, activations=hidden)
+            return optax.apply_updates(params, updates), state
+
+        for step in case["steps"]:
+            params, state = train(params, state, jnp.array(step["x"]), jnp.int32(step["y"]))
+            close([layer.utility for layer in state.memory], step["utility_raw_after"])
+            close([layer.age for layer in state.memory], step["ages_after"])
+            close([layer.due for layer in state.memory], step["accumulator_after"])
+        before = arrays_of(step["params_after_sgd"])
+        assert_replaced(from_flax(params), before, case["params_after_replacement"])
+
+
+@pytest.mark.parametrize("name", ["redo.json"])
+def test_standalone_redo_in_flaxs_layout(reference_dir, name):
+    for case in json.loads((reference_dir / name).read_text())["cases"]:
+        params, units = as_flax(case["params"])
+        # An optimiser that takes no step, and whose moments are all 1 after this update.
+        still = optax.chain(optax.trace(0.0), optax.scale(0.0))
+        optimizer = standalone.redo(still, units, period=1, threshold=case["threshold"])
+        hidden = [jnp.moveaxis(jnp.array(h), 1, -1) for h in case["activations"]]
+        given = optax.tree.ones_like(params), optimizer.init(params), params
+        updates, state = jax.jit(optimizer.update)(*given, activations=hidden)
+        assert state.units_reset == sum(map(len, case["dormant"]))
+        after = from_flax(optax.apply_updates(params, updates))
+        assert_replaced(after, from_flax(params), case["params_after"])
+        moments = from_flax(state.inner[0].trace), arrays_of(case["adam_moments_kept"])
+        close(*map(jax.tree.leaves, moments))
