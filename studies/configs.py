@@ -196,9 +196,13 @@ def _rise(grid: Grid, table: pd.DataFrame) -> str:
 
 
 def _on_one_seed(grid: Grid, expected: pd.DataFrame) -> str:
+    best = int(grid.selection().argmax())
+    method = next(name for name, span in grid.methods.items() if best < span.stop)
+    owner = f" of {method}" if len(grid.methods) > 1 else ""
     return (
-        f"Averaged over methods, the best {_rise(grid, expected)}. The search has one seed, so "
-        "the data cannot tell how much of that is luck."
+        f"Averaged over methods, the best {_rise(grid, expected)}. The best config is "
+        f"{grid.configs['config'].iloc[best]}{owner}. The search has one seed, so its best scores "
+        "are somewhat lucky, and the data cannot tell how many configs would do."
     )
 
 

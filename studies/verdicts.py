@@ -17,7 +17,8 @@ def in_one_setting(contest: Contest) -> str:
     (leader, score, first), last = scores.iloc[0][["method", "score", "p_first"]], scores.iloc[-1]
     result = f"{grid.shown(score)} {grid.criterion} on held-out seeds"
     if len(scores) == 1:
-        return f"{leader} is the only method, with {result}."
+        best = grid.configs["config"].iloc[int(grid.selection().mean(axis=1).argmax())]
+        return f"There is only one method, with {result}. Its best config is {best}."
     if (contest.all_pairs["verdict"] == UNDECIDED).all():
         sentences = [
             f"The data cannot tell any two methods apart on {grid.seeds} seeds, allowing for the "
@@ -90,9 +91,10 @@ def _undecided(rows: pd.DataFrame, grid: Grid) -> list[str]:
     rows, reference = _best_first(rows[rows["verdict"] == UNDECIDED], grid), rows["against"].iloc[0]
     tied = (rows[["low", "high"]].abs() < grid.tolerance * 1e-6).all(axis="columns")
     gains = rows["high"] if grid.sign > 0 else -rows["low"]
+    bounded, behind = ~tied & (gains > 0), ~tied & (gains <= 0)
     bounds = [
         f"{grid.shown(gain, up=True)} for {method}"
-        for method, gain in zip(rows["method"][~tied], gains[~tied], strict=True)
+        for method, gain in zip(rows["method"][bounded], gains[bounded], strict=True)
     ]
     sentences = []
     if tied.any():
@@ -100,6 +102,9 @@ def _undecided(rows: pd.DataFrame, grid: Grid) -> list[str]:
         sentences.append(f"The same {spoken(grid.metric)} as {reference} on every seed: {same}.")
     if bounds:
         sentences.append(f"Over {reference}, any gain is below {listing(bounds, _MOST_NAMES)}.")
+    if behind.any():
+        names = listing(rows["method"][behind], _MOST_NAMES)
+        sentences.append(f"No better than {reference}, and perhaps worse: {names}.")
     return sentences
 
 

@@ -59,8 +59,9 @@ def in_words(
         dearer: Describes what that is set against, as in "choosing on 6".
     """
     enough, measure, sentences = least_enough(rows, name), spoken(grid.metric), []
+    most = max(enough.values(), default=0)
+    hardest = [method for method, amount in enough.items() if amount == most]
     if enough:
-        most = max(enough.values())
         bound = rows.loc[rows["method"].isin(enough) & (rows[name] == most), "high"].max()
         whom = "every method" if len(enough) == rows["method"].nunique() else listing(enough, 12)
         sentences.append(
@@ -68,12 +69,12 @@ def in_words(
             f"{grid.shown(bound, up=True)} in held-out {measure}."
         )
         if (half := sorted(enough.values())[(len(enough) - 1) // 2]) < most:
-            hardest = listing(method for method, amount in enough.items() if amount == most)
             sentences.append(
-                f"it takes that many for {hardest}; for half, {cheaper(half)} will do."
+                f"it takes that many for {listing(hardest)}; for half, {cheaper(half)} will do."
             )
     rest = rows[~rows["method"].isin(enough)]
-    losing = rest[rest["verdict"] == LOSES].drop_duplicates("method", keep="last")
+    told = pd.concat([rest, rows[rows["method"].isin(hardest)]])
+    losing = told[told["verdict"] == LOSES].drop_duplicates("method", keep="last")
     for amount, group in losing.groupby(name):
         sentences.append(f"{cheaper(int(str(amount)))} loses {amounts(grid, group)}.")
     undecided = rest[~rest["method"].isin(losing["method"])].drop_duplicates("method", keep="last")

@@ -77,7 +77,7 @@ def needed(
     then = Estimate(np.zeros_like(more_seeds), *errors, more_seeds)
     quantiles = special.stdtrit(then.freedom, 1 - level / 2) + special.stdtrit(then.freedom, POWER)
     cost = more_seeds * more_configs
-    enough = (quantiles * then.error <= effect) & (cost > seeds * configs)
+    enough = (quantiles * then.error <= effect) & (then.error < np.hypot(seed_error, draw_error))
     if not enough.any():
         return np.nan, np.nan
     cheapest = np.argmin(np.where(enough, cost, np.inf))

@@ -181,7 +181,7 @@ class Grid:
 
     def _remarks(self) -> list[str]:
         remarks = []
-        if len(set(self.budgets.values())) > 1:
+        if len(set(self.budgets.values())) > 1 and self.searches.selection is None:
             budgets = (f"{name} {count(n, 'config')}" for name, n in sorted(self.budgets.items()))
             remarks.append(
                 f"unequal tuning budgets ({listing(budgets, most=20)}) favour the methods with "

@@ -97,7 +97,10 @@ class Sweep:
         unfit: dict[str | None, list[Grid]] = {}
         for grid in self.grids:
             used = grid if study in _ABOUT_WINNERS else self.search_grids.get(grid.setting, grid)
-            unfit.setdefault(lacks(used) if used else _FULL_GRID, []).append(used or grid)
+            need = lacks(used) if used else _FULL_GRID
+            if need and used and used is not grid:
+                need += " in the search, before the best configs got more"
+            unfit.setdefault(need, []).append(used or grid)
         grids = unfit.pop(None, [])
         reasons = [
             f"The {study} study cannot use {listing(grid.setting for grid in group)}: "

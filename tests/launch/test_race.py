@@ -97,3 +97,15 @@ def test_what_cannot_be_raced_is_refused_before_training(keys, message, tmp_path
     with pytest.raises(launch.InputError, match=message):
         launch.run(**KEYS | keys, search="race", out=tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    "analysis", [{"metric": "test_loss", "goal": "max"}, {"select_on": "validation"}]
+)
+def test_a_race_follows_the_metric_the_goal_and_the_split(raced, analysis, tmp_path):
+    keys = KEYS | {"streams": "shuffled", "out": shutil.copytree(raced[1], tmp_path / "copy")}
+    full = launch.run(**keys)
+    table = launch.run(**keys, **analysis, search="race")
+    (winner,) = table.loc[table["race"] == "held_out", "config"].unique()
+    assert winner == race.replay(full, **analysis)["config"].item()
+    assert "goal" not in analysis or winner != race.replay(full)["config"].item()
