@@ -45,7 +45,7 @@ def run(
     grids, notes = sweep.grids_for("configs", partial(shortfall, configs=2))
     expected = stacked(_expected_best(grid, Draws(draws, seed), replacement) for grid in grids)
     tables = {"expected_best": expected}
-    findings = {grid.setting: _on_one_seed(grid, expected) for grid in grids}
+    findings = {grid.setting: _on_one_seed(grid, expected) for grid in grids if grid.seeds == 1}
     best = {"expected_best": f"Expected best {sweep.measure}", "gain": "Gain from one more config"}
     plots = {}
     if split := [grid for grid in grids if grid.seeds > 1]:
@@ -79,7 +79,7 @@ def run(
     return Report(
         name="configs",
         question="How many configs does a search need?",
-        findings=findings,
+        findings={grid.setting: findings[grid.setting] for grid in grids},
         summary=overall.loc[shown, ["setting", "configs", "expected_best", "gain"]],
         tables=tables,
         plots=plots,

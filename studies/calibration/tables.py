@@ -207,13 +207,13 @@ def steady_fall(real: Real, true: bool) -> pd.DataFrame:
 
 
 def fall_after_a_peak(real: Real, true: bool) -> pd.DataFrame:
-    """A rise of 0.1 to the middle of the run, and a fall back."""
-    return _trends(real, -0.1 * true * np.abs(np.linspace(-1, 1, real.grid.tasks)))
+    """A rise of 0.2 to the middle of the run, and a fall back."""
+    return _trends(real, -0.2 * true * np.abs(np.linspace(-1, 1, real.grid.tasks)))
 
 
 def early_collapse(real: Real, true: bool) -> pd.DataFrame:
-    """A fall of 0.1 after the second task."""
-    return _trends(real, -0.1 * true * (np.arange(real.grid.tasks) > 1))
+    """A fall of 0.2 after the second task."""
+    return _trends(real, -0.2 * true * (np.arange(real.grid.tasks) > 1))
 
 
 def dormancy_grows(real: Real, true: bool, everywhere: float = 0) -> pd.DataFrame:
