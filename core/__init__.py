@@ -9,10 +9,11 @@ from core.measures import StepMeasure
 from core.method import RESETS_UNITS, Feedback, Learner, Method, Step, when
 from core.nn.activations import Activation
 from core.nn.filters import Buffer, map_layers, parameters, weights
-from core.nn.layers import Conv, Dense, max_pool
+from core.nn.layers import Conv, Dense
 from core.nn.model import Design, Forward, Model
 from core.nn.models import MLP, ResNet18
 from core.nn.norms import BatchNorm, LayerNorm
+from core.nn.pooling import max_pool
 from core.nn.unit_paths import UnitPaths, map_units
 from core.nn.units import Hidden
 from core.objectives import Classification, Objective, Regression

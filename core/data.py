@@ -9,9 +9,12 @@ import numpy as np
 from equinox.internal import unvmap_any
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Shaped
 
+from core import tuning
 from core.nn.model import Inputs
 
 SPLITS = ("train", "validation", "test")
+REORDER_SCOPE = "reorder"
+"""Names the branch of `Reorder` in a compiled program."""
 
 
 class View(eqx.Module):
@@ -39,15 +42,22 @@ class Reorder(View):
     order: Int[np.ndarray, " features"]
 
     def __call__(self, inputs: Inputs) -> Inputs:
-        def reorder(flat: Inputs) -> Inputs:
-            # A gather of whole columns would have XLA transpose the batch, in both branches.
+        def by_elements(flat: Inputs) -> Inputs:
+            # A gather of whole columns would have a CPU transpose the batch, in both branches.
             order = jnp.broadcast_to(self.order, flat.shape)
             return jnp.take_along_axis(flat, order, axis=1, mode="promise_in_bounds")
 
+        def by_rows(flat: Inputs) -> Inputs:
+            return jnp.asarray(flat.T).at[self.order].get(mode="promise_in_bounds").T
+
+        flat, how = inputs.reshape(len(inputs), -1), tuning.current().reorder
+        if how == "always":
+            return by_elements(flat).reshape(inputs.shape)
         # Shifts that leave the inputs alone share the program without paying for the gather.
         moved = (self.order != jnp.arange(len(self.order), dtype=self.order.dtype)).any()
-        flat = inputs.reshape(len(inputs), -1)
-        flat = jax.lax.cond(unvmap_any(moved), reorder, lambda flat: flat, flat)
+        gather = by_rows if how == "rows" else by_elements
+        with jax.named_scope(REORDER_SCOPE):
+            flat = jax.lax.cond(unvmap_any(moved), gather, lambda flat: flat, flat)
         return flat.reshape(inputs.shape)
 
 
@@ -69,6 +79,16 @@ class Examples(eqx.Module):
         rows = jnp.asarray(self.inputs).at[indices].get(mode="promise_in_bounds")
         if self.centre is not None and self.scale is not None:
             rows = (rows.astype(self.centre.dtype) - self.centre[None]) * self.scale[None]
+        return rows.reshape(len(indices), *self.shape)
+
+    def viewed(self, indices: Int[Array, " batch"], view: View) -> Inputs:
+        """Returns `view(self.batch(indices))`. Pixels are reordered while they are still bytes."""
+        if type(view) is not Reorder or self.centre is None or self.scale is None:
+            return view(self.batch(indices))
+        rows = view(jnp.asarray(self.inputs).at[indices].get(mode="promise_in_bounds"))
+        both = jnp.stack([self.centre, self.scale], axis=1)
+        centre, scale = both.at[view.order].get(mode="promise_in_bounds").T
+        rows = (rows.astype(centre.dtype) - centre[None]) * scale[None]
         return rows.reshape(len(indices), *self.shape)
 
 

@@ -1,10 +1,11 @@
 """Looking inside a network at each task's end."""
 
 import abc
-from collections.abc import Mapping
-from typing import ClassVar, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jaxtyping import Array, Float
 
@@ -15,6 +16,7 @@ from core.nn.units import relative
 from core.objectives import Targets
 
 DORMANT_BELOW = 0.1
+_FEATURES = "features for the ranks"
 
 
 class Inspection(NamedTuple):
@@ -63,11 +65,43 @@ class Diagnostics(TaskMeasure):
     )
 
     def __call__(self, inspection: Inspection) -> dict[str, Array]:
-        now, forward = weights(inspection.model), inspection.forward
-        drift = optax.tree.sub(now, weights(inspection.initial_model))
-        norms = map(optax.tree.norm, (now, weights(inspection.gradients), drift))
-        values = (*_inactive(inspection.model, forward), *_ranks(forward), *norms)
-        return dict(zip(self.names, values, strict=True))
+        found = _on_device(inspection)
+        if (features := found.pop(_FEATURES, None)) is not None:
+            found |= _ranks(jnp.linalg.svdvals(features), jnp)
+        return {name: found[name] for name in self.names}
+
+
+def begin(measures: Iterable[TaskMeasure], inspection: Inspection) -> dict[str, Array]:
+    """Takes measures on the device, but leaves the ranks of `Diagnostics` to `finish`.
+
+    An SVD is slow to compile for a TPU, and would make a CPU take its trials one by one.
+    """
+    found = {}
+    for measure in measures:
+        found |= _on_device(inspection) if type(measure) is Diagnostics else measure(inspection)
+    return found
+
+
+def finish(found: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Completes what `begin` gave, on the host. The arrays may have a leading trial axis."""
+    columns = dict(found)
+    if (features := columns.pop(_FEATURES, None)) is not None:
+        columns |= _ranks(np.linalg.svd(features, compute_uv=False), np)
+    return columns
+
+
+def _on_device(inspection: Inspection) -> dict[str, Array]:
+    now, forward = weights(inspection.model), inspection.forward
+    drift = optax.tree.sub(now, weights(inspection.initial_model))
+    norms = map(optax.tree.norm, (now, weights(inspection.gradients), drift))
+    found = dict(zip(("weight_norm", "gradient_norm", "distance_from_init"), norms, strict=True))
+    found["dormant_share"], found["dead_share"] = _inactive(inspection.model, forward)
+    if forward.features is None and not forward.activations:
+        return found | dict.fromkeys(("effective_rank", "stable_rank"), jnp.array(jnp.nan))
+    features = forward.activations[-1] if forward.features is None else forward.features
+    features = features.reshape(len(features), -1, features.shape[-1]).mean(1, dtype=float)
+    # A diverged trial's features must not make the decomposition fail for its pack-mates.
+    return found | {_FEATURES: jnp.where(jnp.isfinite(features), features, 0)}
 
 
 def _inactive(model: Model, forward: Forward) -> tuple[Array, Array]:
@@ -78,14 +112,11 @@ def _inactive(model: Model, forward: Forward) -> tuple[Array, Array]:
     return dormant.mean(dtype=float), (jnp.concatenate(activity) == 0).mean(dtype=float)
 
 
-def _ranks(forward: Forward) -> tuple[Array, Array]:
-    if forward.features is None and not forward.activations:
-        return jnp.array(jnp.nan), jnp.array(jnp.nan)
-    features = forward.activations[-1] if forward.features is None else forward.features
-    features = features.reshape(len(features), -1, features.shape[-1]).mean(1)
-    # A diverged trial's features must not make the decomposition fail for its pack-mates.
-    singular = jnp.linalg.svdvals(jnp.where(jnp.isfinite(features), features, 0))
-    shares, alive = singular / singular.sum(), singular.max() > 0
-    entropy = -jnp.where(shares > 0, shares * jnp.log(shares), 0).sum()
-    stable = jnp.square(singular / singular.max()).sum()
-    return jnp.where(alive, jnp.exp(entropy), 0), jnp.where(alive, stable, 0)
+def _ranks(singular: Any, xp: Any) -> dict[str, Any]:
+    """Both ranks from descending singular values, with `xp` as NumPy or `jax.numpy`."""
+    with np.errstate(all="ignore"):
+        shares, alive = singular / singular.sum(-1, keepdims=True), singular[..., 0] > 0
+        entropy = -xp.where(shares > 0, shares * xp.log(shares), 0).sum(-1)
+        stable = xp.square(singular / singular[..., :1]).sum(-1)
+    effective = xp.where(alive, xp.exp(entropy), 0)
+    return {"effective_rank": effective, "stable_rank": xp.where(alive, stable, 0)}

@@ -240,7 +240,11 @@ def when(due: Bool[Array, ""], action: Callable[[State], State], state: State) -
     the device is due, whereas `lax.cond` under vmap would run it at every step.
     """
 
-    def act(state: State) -> State:
-        return jax.tree.map(lambda new, old: jnp.where(due, new, old), action(state), state)
+    def act(carry: tuple[Array, State]) -> tuple[Array, State]:
+        _, state = carry
+        chosen = jax.tree.map(lambda new, old: jnp.where(due, new, old), action(state), state)
+        return jnp.zeros((), bool), chosen
 
-    return jax.lax.cond(unvmap_any(due), act, lambda state: state, state)
+    # A loop of one pass or none works in place. A branch's idle arm would copy the whole state.
+    with jax.named_scope("when"):
+        return jax.lax.while_loop(lambda carry: carry[0], act, (unvmap_any(due), state))[1]

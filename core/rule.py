@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, ArrayLike, Float
 
+from core import tuning
 from core.hyperparameters import Value, declared
 from core.method import Feedback, Learner, Method, Step
 from core.nn.filters import differentiate, parameters, weights
@@ -57,9 +58,16 @@ class Rule(eqx.Module):
         def loss(model: Model) -> tuple[Array, tuple[Forward, dict[str, Array]]]:
             forward = step.forward(model)
             scores = jax.tree.map(jnp.mean, step.objective.scores(forward.outputs, step.targets))
-            return scores["loss"] + self._penalty(learner.replace(model=model)), (forward, scores)
+            return scores["loss"], (forward, scores)
+
+        def penalty(model: Model) -> tuple[Array, None]:
+            return jnp.asarray(self._penalty(learner.replace(model=model)), float), None
 
         gradients, (forward, scores) = differentiate(loss, learner.model)
+        if self.optimizer is not None or self.method.defines("penalty"):
+            # Added apart, the penalties' gradient can be worked out in the update's own pass.
+            pull, _ = differentiate(penalty, learner.model)
+            gradients = optax.tree.add(jax.tree.map(tuning.bare, gradients), pull)
         feedback = Feedback(learner.model, scores["loss"], forward.activations, gradients)
         updates, optimizer_state = self.transformation().update(
             gradients,

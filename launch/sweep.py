@@ -9,8 +9,18 @@ from etils import epath
 
 import studies
 from core.errors import InputError
-from launch.planning import checks, estimate, experiment, limits, own_code, plan, shards, unused
-from launch.planning.experiment import Experiment
+from launch.planning import (
+    checks,
+    estimate,
+    experiment,
+    limits,
+    own_code,
+    packing,
+    plan,
+    shards,
+    unused,
+)
+from launch.planning.experiment import Experiment, Loader
 from launch.planning.plan import PackSpec
 from launch.planning.request import Request
 from launch.reporting import analysis, report
@@ -23,6 +33,11 @@ from launch.store import folder, results
 from launch.store.store import Store
 from launch.training import eager, racing, training
 from studies.wording import count
+
+_TF32 = (
+    "A new folder on an accelerator gets precision=tf32, which uses its matrix units. For full "
+    "float32, give precision=float32 and another out=."
+)
 
 
 def run(**keys: Any) -> pd.DataFrame:
@@ -56,9 +71,14 @@ def execute(
             if keys.results is not None:
                 return analysis.analyse(keys, request)
             hosts.connect(detect=keys.distributed)
-            hardware = backend.configure()
-            with hosts.current().together(), compilation_cache.replacing_damaged():
-                return _launch(Sweep.of(keys, request), hardware, steal_work, return_rows)
+            hardware = backend.configure(deterministic=keys.deterministic)
+            with (
+                hosts.current().together(),
+                compilation_cache.replacing_damaged(),
+                backend.single_threaded_blas(),
+            ):
+                sweep = Sweep.of(keys, request, hardware.accelerated)
+                return _launch(sweep, hardware, steal_work, return_rows)
     except studies.InputError as error:
         raise InputError(str(error)) from error
 
@@ -70,6 +90,7 @@ class Sweep:
     Attributes:
         structures: All its trials, in packs that are not yet sized for a device.
         code: The digests of the user's own classes.
+        notes: What was chosen for the user.
     """
 
     keys: Keys
@@ -79,9 +100,12 @@ class Sweep:
     experiments: list[Experiment]
     structures: list[PackSpec]
     code: dict[str, Digest]
+    notes: list[str]
 
     @classmethod
-    def of(cls, keys: Keys, request: Request) -> "Sweep":
+    def of(
+        cls, keys: Keys, request: Request, accelerated: bool = False, load: Loader | None = None
+    ) -> "Sweep":
         """Reads the data and checks the keys. It writes nothing."""
         unused.refuse(keys)
         preset = keys.preset or request.default_preset
@@ -90,14 +114,20 @@ class Sweep:
         if keys.paired is None:  # Release 0.1.0 did not pair searches, and left the key out.
             keys = dataclasses.replace(keys, paired=stored.get("paired", not stored))
         settings = request.settings(preset, keys)
+        notes = []
+        if keys.precision is None:
+            known = (stored.get("settings", {}).get(experiment.setting_name(it)) for it in settings)
+            kept = next((it for it in known if it), stored).get("precision")
+            keys = dataclasses.replace(keys, precision=kept or ("float32", "tf32")[accelerated])
+            notes += [_TF32] if accelerated and not kept else []
         limits.check_counts(settings, keys.hp or {})
-        experiments = experiment.prepare(settings, keys)
+        experiments = experiment.prepare(settings, keys, load)
         unused.warn(keys, experiments)
         code = own_code.digests(experiments)  # Before tracing, which may change a user's globals.
         structures = list(plan.structures(experiments))
         if keys.search == "race":
             racing.check(structures, keys)
-        return cls(keys, request, preset, out, experiments, structures, code)
+        return cls(keys, request, preset, out, experiments, structures, code, notes)
 
     @property
     def share(self) -> float:
@@ -135,7 +165,11 @@ class Sweep:
             report.check_answerable(
                 self.request, self.structures, self.keys, store.results.columns, manifest
             )
-        for note in (*own_code.unverified(self.code, stored), *studies.folder.notes(self.out)):
+        for note in (
+            *self.notes,
+            *own_code.unverified(self.code, stored),
+            *studies.folder.notes(self.out),
+        ):
             console().print(note)
         if not self.keys.dry_run:
             folder.write_manifest(self.out, manifest)
@@ -154,6 +188,7 @@ class Sweep:
 
 def _launch(sweep: Sweep, hardware: Hardware, steal_work: bool, return_rows: bool) -> pd.DataFrame:
     keys, out, pod = sweep.keys, sweep.out, hosts.current()
+    backend.check_precision(keys.precision, hardware)
     if keys.eager:
         limits.check_sizes(sweep.structures, hardware)
         with backend.precision(keys.precision):
@@ -169,10 +204,12 @@ def _launch(sweep: Sweep, hardware: Hardware, steal_work: bool, return_rows: boo
     else:
         folder.await_manifest(out)
         console().print(f"This is host {pod.index} of {pod.count}. Host 0 reports.")
-    # Sizing packs traces every model, which a finished sweep is spared.
-    specs = sweep.specs(hardware, steal_work) if missing else sweep.structures
-    _agree(specs)
     with backend.precision(keys.precision):
+        if missing:
+            hardware = _with_packing(sweep, store, hardware)
+        # Sizing packs traces every model, which a finished sweep is spared.
+        specs = sweep.specs(hardware, steal_work) if missing else sweep.structures
+        _agree(specs)
         if keys.dry_run:
             trials = sum(len(spec.trials) for spec in specs)
             return estimate.dry_run(store.unfinished(specs), trials, hardware, sweep.share)
@@ -193,6 +230,20 @@ def _launch(sweep: Sweep, hardware: Hardware, steal_work: bool, return_rows: boo
         return pd.DataFrame()
     asked = [trial for entry in sweep.experiments for trial in entry.trials()]
     return _conclude(sweep, results.read(out, asked), complete=not missing)
+
+
+def _with_packing(sweep: Sweep, store: Store, hardware: Hardware) -> Hardware:
+    """Adds the folder's choices for this kind of device, after timing those that it lacks."""
+
+    def choose() -> dict[str, Any]:
+        known = hardware.with_packing(folder.stored_manifest(sweep.out))
+        if hardware.tuning.timed and not sweep.keys.dry_run:
+            share = sweep.share / hardware.hosts / (sweep.keys.shard or (0, 1))[1]
+            if timed := packing.choose(store.unfinished(sweep.structures), known, share):
+                folder.write_packing(sweep.out, hardware.devices[0].device_kind, timed)
+        return {"packing": folder.stored_manifest(sweep.out).get("packing", {})}
+
+    return hardware.with_packing(hosts.current().lead(choose))
 
 
 def _agree(specs: Sequence[PackSpec], *rest: Any) -> None:

@@ -35,11 +35,13 @@ class Block:
     eval_sets: list[EvalSet]
 
 
-def blocks(stream: Stream, seeds: Sequence[int], length: int, start: int = 0) -> grain.IterDataset:
+def blocks(
+    stream: Stream, seeds: Sequence[int], length: int, start: int = 0, ahead: int = 0
+) -> grain.IterDataset:
     """Returns the blocks from step `start` to the stream's end, each of at most `length` steps.
 
-    An element per example would be as slow as training; an element per block costs nothing,
-    and so needs no reader threads.
+    Grain's element is a whole block, since one per example would be as slow as training. A thread
+    prepares up to `ahead` blocks before they are asked for.
     """
     firsts = np.r_[0, np.cumsum(-(-stream.lengths // length))]  # Each task's first block.
     offsets = np.r_[0, stream.ends]
@@ -72,5 +74,5 @@ def blocks(stream: Stream, seeds: Sequence[int], length: int, start: int = 0) ->
     first = firsts[index] + (start - offsets[index]) // length
     numbers = grain.MapDataset.range(int(first), int(firsts[-1]))
     return numbers.map(load).to_iter_dataset(
-        grain.ReadOptions(num_threads=0, prefetch_buffer_size=0)
+        grain.ReadOptions(num_threads=min(ahead, 1), prefetch_buffer_size=ahead)
     )

@@ -7,6 +7,7 @@ import json
 import os
 import re
 from collections.abc import Awaitable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -19,6 +20,8 @@ from jaxtyping import Shaped
 from core.engine.trial import TrialState
 
 Arrays = dict[str, Shaped[np.ndarray, "trials ..."]]
+_CHUNK_BYTES = 2**26
+"""A larger array is written trial by trial, which TensorStore does in parallel."""
 
 
 class DamagedCheckpoint(Exception):
@@ -112,7 +115,8 @@ def save(path: epath.Path, snapshot: Snapshot, description: Any) -> str:
     state = {name: array for name, array in snapshot.state.items() if array.size}  # Orbax's rule.
     groups = {"state": state} | ({"history": snapshot.history} if snapshot.history else {})
     try:
-        with _checkpointer(path) as checkpointer:
+        with ThreadPoolExecutor(1) as pool, _checkpointer(path) as checkpointer:
+            digest = pool.submit(_digest, groups, description)
             checkpointer.save(path, groups)
     except ValueError as error:  # TensorStore's type for a write that failed.
         if code := re.search(r"os_error_code='(\d+)'", str(error)):
@@ -120,7 +124,7 @@ def save(path: epath.Path, snapshot: Snapshot, description: Any) -> str:
         if "://" not in str(path):  # Without a code from the system, the disk is not at fault.
             raise
         raise OSError(str(error).partition(" [")[0]) from error
-    return _digest(groups, description)
+    return digest.result()
 
 
 def load(path: epath.Path, description: Any, digest: str) -> Snapshot:
@@ -147,15 +151,17 @@ class _OwnArrays(ocp.type_handlers.NumpyHandler):
                 info,
                 use_ocdbt=info.is_ocdbt_checkpoint,
                 global_shape=value.shape,
-                local_shape=value.shape,
+                local_shape=(1, *value.shape[1:]) if value.nbytes > _CHUNK_BYTES else value.shape,
                 dtype=value.dtype,
                 process_index=0 if info.is_ocdbt_checkpoint else None,
             )
+            # Weights hardly compress, and trying would take most of a save's time.
+            spec["metadata"]["compressor"] = None
             # Orbax before 0.12.5 leaves the type out of the specification.
             store = await tensorstore.open(
                 spec, create=True, open=True, dtype=value.dtype, context=info.ts_context
             )
-            await store.write(value)
+            await store.write(value, can_reference_source_data_indefinitely=True)
 
         await _all_over(map(write, values, infos))
         return []

@@ -19,10 +19,12 @@ class Cost:
     Attributes:
         flops: The operations in its matrix products and convolutions, forward and backward.
         activation_bytes: The size of what those products read and write, weights aside.
+        convolves: Whether any of them is one of XLA's own convolutions.
     """
 
     flops: int
     activation_bytes: int
+    convolves: bool = False
 
 
 @functools.cache
@@ -33,11 +35,13 @@ def step_cost(design: Design, batch_size: int) -> Cost:
     forward = jax.make_jaxpr(
         lambda model, x: apply_model(model, x, training=True, key=jax.random.key(0)).outputs
     )
-    products = list(_products(forward(design.outline, inputs).jaxpr))
+    jaxpr = forward(design.outline, inputs).jaxpr
+    products = list(_products(jaxpr))
     # The backward pass repeats each product twice, but needs no gradient for the inputs.
     flops = 3 * sum(flops for flops, _ in products) - (products[0][0] if products else 0)
     elements = sum(size for _, size in products) - design.parameter_count
-    return Cost(flops, 4 * max(elements, 0))
+    convolves = any(it.primitive.name == "conv_general_dilated" for it in equations(jaxpr))
+    return Cost(flops, 4 * max(elements, 0), convolves)
 
 
 def equations(jaxpr: Any) -> Iterator[Any]:

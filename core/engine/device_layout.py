@@ -3,8 +3,9 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Literal, Self
 
 import jax
 import jax.numpy as jnp
@@ -12,9 +13,12 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Int, PyTree
 
+from core import tuning
 from core.engine.cost import equations
+from core.tuning import Tuning
 
 AXIS = "devices"
+_THREADS_FROM_BYTES = 2**24
 _DECOMPOSITIONS = {
     "cholesky",
     "eig",
@@ -28,6 +32,7 @@ _DECOMPOSITIONS = {
 }
 Per = Literal["trial", "config", "seed", "pack"]
 """What an argument varies with."""
+Found = Callable[[str, Hashable, Callable[[], Any]], PyTree]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,6 +41,7 @@ class DeviceLayout:
 
     On the host, trials are numbered config by config. On the devices they have three axes:
     device, seed, config. A slot that is left over repeats the last config or seed.
+    Without a `tuning`, programs follow the one that is in use when they are asked for.
     """
 
     configs: int
@@ -43,35 +49,36 @@ class DeviceLayout:
     config_groups: int
     seed_groups: int
     devices: tuple[Any, ...]
+    tuning: Tuning | None = None
 
     @classmethod
-    def plan(cls, configs: int, seeds: int, devices: Sequence[Any]) -> "DeviceLayout":
-        """The grid with the fewest trials per device; among those, the one that splits configs.
+    def plan(
+        cls, configs: int, seeds: int, devices: Sequence[Any], tuning: Tuning | None = None
+    ) -> Self:
+        """The grid with the fewest trials per device; among those, the one that splits seeds.
 
-        On CPUs a tie splits the seeds instead. Each batch is then gathered once and enters one
-        wider product, which is measurably quicker there.
+        Each batch is then sent to fewer devices, and enters one wider product there.
         """
-        tie = 1 if getattr(devices[0], "platform", None) == "cpu" else -1
 
         def grid(config_groups: int) -> tuple[int, int]:
             seed_groups = len(devices) // config_groups
             return _needed(configs, config_groups), _needed(seeds, seed_groups)
 
         def load(groups: tuple[int, int]) -> tuple[int, int]:
-            return math.ceil(configs / groups[0]) * math.ceil(seeds / groups[1]), tie * groups[0]
+            return math.ceil(configs / groups[0]) * math.ceil(seeds / groups[1]), groups[0]
 
         groups = min(map(grid, range(1, len(devices) + 1)), key=load)
-        return cls(configs, seeds, *groups, tuple(devices[: math.prod(groups)]))
+        return cls(configs, seeds, *groups, tuple(devices[: math.prod(groups)]), tuning)
+
+    @property
+    def seeds_per_device(self) -> int:
+        """How many seeds each device holds, padding included."""
+        return math.ceil(self.seeds / self.seed_groups)
 
     @property
     def trials_per_device(self) -> int:
         """How many trials each device holds, padding included."""
-        return self._slots["trial"][0].size
-
-    def share(self, device: int) -> tuple[list[int], list[int]]:
-        """The configs and the seeds on the device of that number, without padding."""
-        configs, seeds = (np.unique(self._slots[per][device]) for per in ("config", "seed"))
-        return configs.tolist(), seeds.tolist()
+        return self.seeds_per_device * math.ceil(self.configs / self.config_groups)
 
     def place(self, tree: PyTree, per: Per) -> PyTree:
         """Puts host arrays on the devices. Their first axis runs over `per`, if not `pack`."""
@@ -82,16 +89,34 @@ class DeviceLayout:
 
     def fetch(self, tree: PyTree) -> PyTree:
         """Brings arrays that vary by trial to the host, with one trial axis and no padding."""
-        slots = self._slots["trial"]
-        _, first = np.unique(slots, return_index=True)
-        index = np.unravel_index(first, slots.shape)
-        return jax.tree.map(lambda leaf: leaf[index], jax.device_get(tree))
+        leaves, structure = jax.tree.flatten(tree)
+        if sum(leaf.nbytes for leaf in leaves) < _THREADS_FROM_BYTES:
+            return structure.unflatten(map(self._collect, jax.device_get(leaves)))
+        # Training waits for this, so each byte is copied once, and all devices at the same time.
+        results = [np.empty((self.configs * self.seeds, *it.shape[3:]), it.dtype) for it in leaves]
+
+        def copy(device: int) -> None:
+            for leaf, result in zip(leaves, results, strict=True):
+                shard = next(s for s in leaf.addressable_shards if s.device == self.devices[device])
+                rows = np.asarray(shard.data)[0]
+                for slot, trial in np.ndenumerate(self._slots["trial"][device]):
+                    result[trial] = rows[slot]
+
+        with ThreadPoolExecutor(len(self.devices)) as pool:
+            list(pool.map(copy, range(len(self.devices))))
+        return structure.unflatten(results)
 
     def program(
         self, function: Callable[..., Any], static: Any, per: tuple[Per, ...], donate: bool = False
     ) -> Callable[..., Any]:
         """Lifts `function(static, *arguments)` from one trial to placed arguments."""
-        return _program(function, static, per, self.devices, donate)
+        return _program(
+            function, static, per, self.devices, donate, self.tuning or tuning.current()
+        )
+
+    def _collect(self, leaf: np.ndarray) -> np.ndarray:
+        _, first = np.unique(self._slots["trial"], return_index=True)
+        return leaf[np.unravel_index(first, leaf.shape[:3])]
 
     @functools.cached_property
     def _slots(self) -> dict[Per, Int[np.ndarray, "devices ..."]]:
@@ -124,6 +149,50 @@ class EagerLayout:
         return functools.partial(function, static)
 
 
+@dataclasses.dataclass(frozen=True)
+class AbstractLayout(DeviceLayout):
+    """A layout of shapes alone, whose programs are lowered and handed over, but never run.
+
+    Attributes:
+        found: Gets a program's name, a key that only it has, and a function that lowers
+            it. Returns the `out_info` of the lowered program.
+    """
+
+    found: Found = dataclasses.field(kw_only=True)
+
+    def place(self, tree: PyTree, per: Per) -> PyTree:
+        """Returns the shapes that these host arrays would have on the devices."""
+
+        def shaped(leaf: Any) -> jax.ShapeDtypeStruct:
+            dtype, shape = jax.dtypes.canonicalize_dtype(leaf.dtype), leaf.shape
+            if per == "pack":
+                return jax.ShapeDtypeStruct(shape, dtype, sharding=self._sharding())
+            shape = self._slots[per].shape + shape[1:]
+            return jax.ShapeDtypeStruct(shape, dtype, sharding=self._sharding(AXIS))
+
+        return jax.tree.map(shaped, tree)
+
+    def program(
+        self, function: Callable[..., Any], static: Any, per: tuple[Per, ...], donate: bool = False
+    ) -> Callable[..., Any]:
+        """Returns a function that lowers the program, and gives the shapes of its results."""
+        program: Any = super().program(function, static, per, donate)
+
+        def shaped(leaf: Any) -> jax.ShapeDtypeStruct:
+            sharding = self._sharding(AXIS)
+            return jax.ShapeDtypeStruct(
+                leaf.shape, leaf.dtype, sharding=sharding, weak_type=leaf.weak_type
+            )
+
+        def call(*arguments: Any) -> Any:
+            leaves, structure = jax.tree.flatten(arguments)
+            key, name = (program, structure, *leaves), function.__name__.strip("_")
+            results = self.found(name, key, lambda: program.lower(*arguments))
+            return jax.tree.map(shaped, results)
+
+        return call
+
+
 def over_pack(
     function: Callable[..., Any], per: Sequence[Per], devices: tuple[Any, ...], donate: bool = False
 ) -> Callable[..., Any]:
@@ -136,16 +205,13 @@ def over_pack(
     def axes(*varying: Per) -> tuple[int | None, ...]:
         return tuple(0 if kind in varying else None for kind in per)
 
-    def lifted(mapping: Callable[..., Any]) -> Any:
-        return jax.jit(mapping(mapping(function, axes("trial", "config")), axes("trial", "seed")))
+    single = jax.jit(function)  # Traced once, to be looked at and then mapped.
 
     def on_device(*arguments: Any) -> Any:
-        together = lifted(_together)
-        # A batch of matrix decompositions waits for other threads of the pool that the CPU devices
-        # run on. Once every device is waiting, none is left to work, and the program hangs.
-        if devices[0].platform == "cpu" and _decomposes(together.trace(*arguments).jaxpr):
-            return lifted(_one_by_one)(*arguments)
-        return together(*arguments)
+        depths = ({"trial": 2, "pack": 0}.get(kind, 1) for kind in per)
+        example = map(_first, arguments, depths)
+        mapping = _one_by_one if _in_turn(single.trace(*example).jaxpr, devices[0]) else _together
+        return mapping(mapping(single, axes("trial", "config")), axes("trial", "seed"))(*arguments)
 
     return jax.pmap(
         on_device,
@@ -163,9 +229,18 @@ def _program(
     per: tuple[Per, ...],
     devices: tuple[Any, ...],
     donate: bool,
+    chosen: Tuning,
 ) -> Callable[..., Any]:
     """One lifted function per structure, so that JAX finds its compiled programs again."""
-    return over_pack(functools.partial(function, static), per, devices, donate)
+    program: Any = over_pack(functools.partial(function, static), per, devices, donate)
+
+    def tuned(call: Callable[..., Any], *arguments: Any) -> Any:
+        with tuning.use(chosen):
+            return call(*arguments)
+
+    lifted: Any = functools.partial(tuned, program)
+    lifted.lower = functools.partial(tuned, program.lower)
+    return lifted
 
 
 def _together(function: Callable[..., Any], axes: Sequence[int | None]) -> Callable[..., Any]:
@@ -195,8 +270,18 @@ def _one_by_one(function: Callable[..., Any], axes: Sequence[int | None]) -> Cal
     return mapped
 
 
-def _decomposes(jaxpr: Any) -> bool:
-    return any(equation.primitive.name in _DECOMPOSITIONS for equation in equations(jaxpr))
+def _first(tree: PyTree, axes: int) -> PyTree:
+    return jax.tree.map(lambda leaf: leaf[(0,) * axes], tree)
+
+
+def _in_turn(jaxpr: Any, device: Any) -> bool:
+    """Whether a device should run this program of one trial for one trial after another."""
+    used = {equation.primitive.name for equation in equations(jaxpr)}
+    # A batch of matrix decompositions waits for other threads of the pool that the CPU devices
+    # run on. Once every device is waiting, none is left to work, and the program hangs.
+    if device.platform == "cpu" and not used.isdisjoint(_DECOMPOSITIONS):
+        return True
+    return tuning.current().convolutions_in_turn and "conv_general_dilated" in used
 
 
 def _needed(count: int, groups: int) -> int:

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, Bool, PyTree, Shaped
 
+from core import diagnostics
 from core.data import Batches, EvalSet, Examples
 from core.engine import trial
 from core.engine.device_layout import DeviceLayout, EagerLayout
@@ -27,7 +28,8 @@ class Pack:
         rules: One per config, all of one structure.
         seeds: The seeds that every config is trained on.
         examples: The data set.
-        devices: Where to train. None trains a single trial on plain arrays, for debugging.
+        devices: Where to train, or a layout on them. None trains a single trial on plain arrays,
+            for debugging.
         state: The trials' state on a leading trial axis, if they have begun.
     """
 
@@ -37,12 +39,13 @@ class Pack:
         rules: Sequence[Rule],
         seeds: Sequence[int],
         examples: Examples,
-        devices: Sequence[Any] | None,
+        devices: DeviceLayout | Sequence[Any] | None,
         state: TrialState | None = None,
     ) -> None:
         self.spec, self._method, self._count = spec, type(rules[0].method), 0
-        size = len(rules), len(seeds)
-        self.layout = EagerLayout() if devices is None else DeviceLayout.plan(*size, devices)
+        if isinstance(devices, Sequence):
+            devices = DeviceLayout.plan(len(rules), len(seeds), devices)
+        self.layout = devices or EagerLayout()
         self._rules = self.layout.place(stack(rules), "config")
         self._seeds = self.layout.place(np.array(seeds, np.int32), "seed")
         self._examples = self.layout.place(examples, "pack")
@@ -56,16 +59,13 @@ class Pack:
 
         It returns while the block runs, so that the host can prepare the next.
         """
-        per = ("trial", "config", "seed", "seed", "pack", "pack")
-        program = self.layout.program(trial.train, self.spec, per, donate=True)
-        placed = self.layout.place(stack(batches), "seed")
-        start: Any = np.int32(count), np.bool_(starts_task), np.int32(self.spec.tasks)
-        position = self.layout.place(Position(*start), "pack")
-        self.wait()
-        self._state = program(
-            self._state, self._rules, self._seeds, placed, self._examples, position
-        )
-        self._count = count + len(batches[0].indices)
+        self._train(batches, count, starts_task)
+
+    def lower(self, batches: Sequence[Batches], eval_sets: Sequence[EvalSet]) -> None:
+        """Passes an `AbstractLayout` the programs of a block, and of the task that it may end."""
+        self._train(batches, 0, True)
+        if eval_sets:
+            self._measure(eval_sets)
 
     def wait(self) -> None:
         """Returns when the devices are idle."""
@@ -75,21 +75,8 @@ class Pack:
         self, steps: int, eval_sets: Sequence[EvalSet]
     ) -> dict[str, Shaped[np.ndarray, " trials"]]:
         """Returns the columns of the task of `steps` steps that just ended."""
-        spec, state, program = self.spec, self._state, self.layout.program
-        found = {"units_reset": state.learner.units_reset}
-        placed = self.layout.place(stack(eval_sets), "seed")
-        shared = self._examples, self._seeds, self.layout.place(np.int32(self._count), "pack")
-        per = ("trial", "seed", "pack", "seed", "pack")
-        if splits := eval_sets[0].scored_splits:
-            scores = program(trial.score, spec.objective, per)(self._evaluated(), placed, *shared)
-            found |= {name: score for name, score in scores.items() if name.startswith(splits)}
-        if spec.task_measures:
-            models = state.learner.model, self._start().learner.model
-            found |= program(trial.inspect, spec, ("trial", *per))(*models, placed.sample, *shared)
-        if spec.source.names:
-            found |= program(_measure_source, spec.source, ("trial",))(state)
-        found, sums = self.layout.fetch((found, state.tally))
-        return found | sums.means(steps)
+        found, sums = self.layout.fetch((self._measure(eval_sets), self._state.tally))
+        return diagnostics.finish(found) | sums.means(steps)
 
     def diverged(self) -> Bool[np.ndarray, " trials"]:
         """Returns whether each trial's training loss or weights have ever stopped being finite."""
@@ -103,12 +90,48 @@ class Pack:
         """Returns the models that are scored, on the host."""
         return self.layout.fetch(self._evaluated())
 
+    def _train(self, batches: Sequence[Batches], count: int, starts_task: bool) -> None:
+        per = ("trial", "config", "seed", "seed", "pack", "pack")
+        program = self.layout.program(trial.train, self.spec, per, donate=True)
+        placed = self.layout.place(stack(batches), "seed")
+        start: Any = np.int32(count), np.bool_(starts_task), np.int32(self.spec.tasks)
+        position = self.layout.place(Position(*start), "pack")
+        self.wait()
+        self._state = program(
+            self._state, self._rules, self._seeds, placed, self._examples, position
+        )
+        self._count = count + len(batches[0].indices)
+
+    def _measure(self, eval_sets: Sequence[EvalSet]) -> Columns:
+        spec, state, program = self.spec, self._state, self.layout.program
+        found = {"units_reset": state.learner.units_reset}
+        placed = self.layout.place(stack(eval_sets), "seed")
+        shared = self._examples, self._seeds, self.layout.place(np.int32(self._count), "pack")
+        per = ("trial", "seed", "pack", "seed", "pack")
+        if splits := eval_sets[0].scored_splits:
+            scores = program(trial.score, spec.objective, per)(self._evaluated(), placed, *shared)
+            found |= {name: score for name, score in scores.items() if name.startswith(splits)}
+        if spec.task_measures:
+            models = state.learner.model, self._initial_model()
+            found |= program(trial.inspect, spec, ("trial", *per))(*models, placed.sample, *shared)
+        if spec.source.names:
+            found |= program(_measure_source, spec.source, ("trial",))(state)
+        return found
+
     def _start(self) -> TrialState:
+        start = self.layout.program(trial.start, self.spec, ("trial", "config", "seed"))
+        return start(self._drawn(), self._rules, self._seeds)
+
+    def _initial_model(self) -> Model:
+        if not self._method.defines("prepare"):
+            return self._drawn()
+        return self.layout.program(_prepare, None, ("trial", "config"))(self._drawn(), self._rules)
+
+    def _drawn(self) -> Model:
         # Drawing weights is slow to compile, so all methods of a design share this program.
         slots = self.layout.place(np.zeros(self.layout.configs, np.int32), "config")
         draw = self.layout.program(_initial_model, self.spec.design, ("config", "seed"))
-        start = self.layout.program(trial.start, self.spec, ("trial", "config", "seed"))
-        return start(draw(slots, self._seeds), self._rules, self._seeds)
+        return draw(slots, self._seeds)
 
     def _evaluated(self) -> Model:
         # Choosing the model apart from scoring it lets all methods share one scoring program.
@@ -137,6 +160,10 @@ def _as_array(leaf: Any) -> np.ndarray | Array:
 
 def _initial_model(design: Design, _slot: Array, seed: Array) -> Model:
     return trial.initial_model(design, seed)
+
+
+def _prepare(_: None, model: Model, rule: Rule) -> Model:
+    return rule.method.prepare(model)
 
 
 def _evaluated(_: None, learner: Learner, rule: Rule) -> Model:

@@ -59,10 +59,10 @@ class Block:
 
     def inputs(self, indices: Int[Array, " batch"], carry: Carry) -> Inputs:
         """Returns some examples as the task presents them for training."""
-        inputs = self.examples.batch(indices)
-        if self.batches.augmentation is not None:
-            inputs = self.batches.augmentation(inputs, key=self.key("augmentation", carry))
-        return self.batches.view(inputs)
+        view, augment = self.batches.view, self.batches.augmentation
+        if augment is None:
+            return self.examples.viewed(indices, view)
+        return view(augment(self.examples.batch(indices), key=self.key("augmentation", carry)))
 
 
 class Source(eqx.Module):

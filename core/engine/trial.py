@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Bool, Float, Int, PyTree
 
+from core import diagnostics, tuning
 from core.boundary import Action
 from core.data import SPLITS, Batches, EvalSet, Examples
 from core.diagnostics import Inspection, TaskMeasure
@@ -17,6 +18,7 @@ from core.engine.source import Block, Carry, Source
 from core.measures import RunningSums, StepMeasure
 from core.method import Learner, Step
 from core.nn.filters import differentiate
+from core.nn.layers import channels_last
 from core.nn.model import Design, Forward, Inputs, Model, apply_model
 from core.objectives import Objective, Targets, masked
 from core.random import device_key, seal_keys, unseal_keys
@@ -118,6 +120,8 @@ def begin_block(
     def update(carry: Carry, inputs: Inputs, targets: Targets) -> Carry:
         step = step_at(carry.steps, inputs, targets)
         learner, feedback, scores = rule.step(carry.learner, step)
+        if tuning.current().channels_last:
+            learner = channels_last(learner)
         values = {f"online_{name}": score for name, score in scores.items()}
         for measure in spec.step_measures:
             values.update(measure(learner, step, feedback))
@@ -171,7 +175,9 @@ def score(
 
     def add(totals: dict[str, Array], batch: tuple[Array, ...]) -> tuple[dict[str, Array], None]:
         indices, targets, split, key = batch
-        forward = apply_model(model, batches.view(examples.batch(indices)), training=False, key=key)
+        forward = apply_model(
+            model, examples.viewed(indices, batches.view), training=False, key=key
+        )
         sums = {
             name: jnp.where(split[None] == splits, values[None], 0).sum(1)
             for name, values in objective.scores(forward.outputs, targets).items()
@@ -198,8 +204,8 @@ def inspect(
     seed: Int[Array, ""],
     count: Int[Array, ""],
 ) -> Columns:
-    """Returns the task measures."""
-    inputs = sample.view(examples.batch(jnp.asarray(sample.indices[0])))
+    """Returns the task measures, for `diagnostics.finish` to complete on the host."""
+    inputs = examples.viewed(jnp.asarray(sample.indices[0]), sample.view)
     targets, key = jnp.asarray(sample.targets[0]), device_key(seed, "inspection", count)
 
     def loss(model: Model) -> tuple[Array, Forward]:
@@ -208,9 +214,7 @@ def inspect(
 
     gradients, forward = differentiate(loss, model)
     inspection = Inspection(model, initial, inputs, targets, forward, gradients)
-    return {
-        name: value for measure in spec.task_measures for name, value in measure(inspection).items()
-    }
+    return diagnostics.begin(spec.task_measures, inspection)
 
 
 def _act(due: Bool[Array, ""], action: Action, learner: Learner, step: Step) -> Learner:

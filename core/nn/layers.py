@@ -1,13 +1,16 @@
-"""Dense, convolutional and pooling layers. Each takes a whole batch, with channels last."""
+"""Dense and convolutional layers. Each takes a whole batch, with channels last."""
 
 import functools
-import math
 import operator
+from typing import Any
 
 import equinox as eqx
+import jax
 from jax import lax
-from jaxtyping import Array, Float
+from jax.experimental.layout import Layout, with_layout_constraint
+from jaxtyping import Array, Float, PyTree
 
+from core import tuning
 from core.nn.windows import Table, take, windows
 
 Images = Float[Array, "batch height width channels"]
@@ -23,7 +26,7 @@ class Dense(eqx.Module):
         rows = x.reshape(-1, x.shape[-1])
         # With the weight on the left, vmap merges the configs that share a batch into one wide
         # product, and neither the weight nor its gradient is ever transposed.
-        y = (self.weight @ rows.T + self.bias[:, None]).T
+        y = (tuning.bare(self.weight @ rows.T) + self.bias[:, None]).T
         return y.reshape(*x.shape[:-1], y.shape[-1])
 
 
@@ -45,9 +48,22 @@ class Conv(eqx.Module):
         return y if self.bias is None else y + self.bias[None, None, None]
 
     def _convolve(self, x: Images) -> Images:
-        strides, padding = (self.stride,) * 2, [(self.padding, self.padding)] * 2
-        layout = ("NHWC", "OIHW", "NHWC")
-        return lax.conv_general_dilated(x, self.weight, strides, padding, dimension_numbers=layout)
+        # Taps that see only padding are left out: on a 1x1 map, all but one of nine.
+        rows, columns = (self._reach(length) for length in x.shape[1:3])
+        kernel, padding = self.weight[:, :, rows[0], columns[0]], [rows[1], columns[1]]
+        one_window = all(before == 0 and after < self.stride for before, after in padding)
+        if one_window and x.shape[1:3] == kernel.shape[2:]:
+            matrix = kernel.transpose(0, 2, 3, 1).reshape(len(kernel), -1)
+            return (x.reshape(len(x), -1) @ matrix.T)[:, None, None]
+        strides, layout = (self.stride,) * 2, ("NHWC", "OIHW", "NHWC")
+        return lax.conv_general_dilated(x, kernel, strides, padding, dimension_numbers=layout)
+
+    def _reach(self, length: int) -> tuple[slice, tuple[int, int]]:
+        """Along an axis of that length, the taps that ever see a pixel, and their padding."""
+        size = self.weight.shape[-1]
+        last_origin = (length + 2 * self.padding - size) // self.stride * self.stride
+        first, stop = max(self.padding - last_origin, 0), min(self.padding + length, size)
+        return slice(first, stop), (self.padding - first, self.padding - (size - stop))
 
     def _multiply(self, x: Images) -> Images:
         (batch, height, width, inputs), (outputs, _, size, _) = x.shape, self.weight.shape
@@ -81,12 +97,13 @@ def _by_rows(x: Images, kernel: Float[Array, "outputs size taps"], middle_row: T
     return functools.reduce(operator.add, map(term, range(size)))
 
 
-def max_pool(x: Images, size: int, stride: int, padding: int = 0) -> Images:
-    """Takes the maximum of each window of `[batch, height, width, channels]` images.
+def channels_last(tree: PyTree) -> PyTree:
+    """Asks XLA to hold each `Conv`'s kernel in a tree as cuDNN reads it. No value changes."""
 
-    Equal maxima share the gradient.
-    """
-    batch, height, width, channels = x.shape
-    walk = windows(height, width, size, stride, padding)
-    seen = take(x.reshape(batch, -1, channels), walk.pixels, -math.inf)
-    return seen.max(2).reshape(batch, *walk.shape, channels)
+    def hold(node: Any) -> Any:
+        if not isinstance(node, Conv) or getattr(node.weight, "ndim", None) != 4:
+            return node
+        weight = with_layout_constraint(node.weight, Layout(major_to_minor=(0, 2, 3, 1)))
+        return eqx.tree_at(lambda conv: conv.weight, node, weight)
+
+    return jax.tree.map(hold, tree, is_leaf=lambda node: isinstance(node, Conv))

@@ -17,7 +17,7 @@ from launch.bench.contest import isolated, peak_bytes
 from launch.bench.throughput import Figures, Options
 from launch.planning.plan import PackSpec
 from launch.planning.probe import Probe
-from launch.runtime import backend, hosts
+from launch.runtime import backend
 from launch.runtime.backend import Hardware
 from launch.settings.keys import check
 from launch.store import folder
@@ -44,7 +44,7 @@ def host(options: Options) -> Figures:
             training.train([spec], Store(out), hardware, keys)
         loop = (time.thread_time() - busy) / (time.perf_counter() - began)
     began = time.perf_counter()
-    Checkpoints(out).save(spec, 1, hosts.current(), (spec, Snapshot.of(probe.pack.state(), {})))
+    Checkpoints(out).save(spec, 1, Snapshot.of(probe.pack.state(), {}), ())
     saving = time.perf_counter() - began
     _, inspecting = probe.scoring_seconds()  # With nothing to score, that leaves the diagnostics.
     return {

@@ -106,7 +106,7 @@ def submit(given: Keys, cluster: Cluster) -> None:
     if cluster.executor == "slurm" and not (shutil.which("sbatch") and shutil.which("srun")):
         raise InputError("This machine has no sbatch. Use a login node, or add executor=local.")
     jax.config.update("jax_platforms", "cpu")  # A login node's devices are not ours to take.
-    sweep = Sweep.of(given, Request.of(given.study, DEFAULT_STUDY))
+    sweep = Sweep.of(given, Request.of(given.study, DEFAULT_STUDY), cluster.gpus != "0")
     if given.search == "race":
         racing.check(sweep.structures, dataclasses.replace(given, shard=(0, int(cluster.array))))
     logs = _logs(cluster, sweep)

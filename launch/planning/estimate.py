@@ -9,7 +9,6 @@ import jax
 import pandas as pd
 from rich.filesize import decimal
 
-from core.engine.device_layout import DeviceLayout
 from launch.planning import plan
 from launch.planning.plan import PackSpec
 from launch.planning.probe import Probe
@@ -84,9 +83,7 @@ def _costs(left: Unfinished, hardware: Hardware, budget: float) -> pd.DataFrame:
     rows, compiled = [], set()
     for step, spec in left:
         timing, setting = timings[_kind(spec)], spec.experiment.setting
-        seats = DeviceLayout.plan(
-            len(spec.configs), len(spec.seeds), hardware.devices
-        ).trials_per_device
+        held = spec.layout(hardware).trials_per_device
         rows.append(
             {
                 "setting": spec.experiment.name,
@@ -94,7 +91,7 @@ def _costs(left: Unfinished, hardware: Hardware, budget: float) -> pd.DataFrame:
                 "trials": len(spec.trials),
                 "compile_seconds": 0.0 if _program(spec) in compiled else timing.compiling,
                 "seconds": (spec.steps - step) * (timing.step + timing.task / setting.steps),
-                "device_bytes": seats * spec.trial_bytes + spec.experiment.examples.inputs.nbytes,
+                "device_bytes": held * spec.peak_bytes + spec.experiment.examples.inputs.nbytes,
                 "checkpoint_bytes": len(spec.trials) * spec.state_bytes,
                 "result_bytes": _FILE_BYTES + len(spec.trials) * setting.tasks * _ROW_BYTES,
             }

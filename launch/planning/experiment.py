@@ -2,13 +2,13 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
 
-from core import Design, Method, StepMeasure, TaskMeasure
+from core import Design, Method, StepMeasure, TaskMeasure, tuning
 from core.data import Examples
 from core.engine import contract
 from core.engine.trial import TrialSpec
@@ -26,6 +26,9 @@ from streams.stream import Stream
 
 _MEANING = ("tasks", "steps", "batch_size", "validation", "evaluation")
 _PREPARATION = ("stem", "initializer", "pool", "scaling")
+
+Loader = Callable[..., datasets.Dataset]
+"""What may take the place of `datasets.load`."""
 
 
 class Trial(NamedTuple):
@@ -93,10 +96,12 @@ class Experiment:
                     yield Trial(self.name, method.name, config.label, seed)
 
 
-def prepare(settings: Sequence[Setting], keys: Keys) -> list[Experiment]:
+def prepare(
+    settings: Sequence[Setting], keys: Keys, load: Loader | None = None
+) -> list[Experiment]:
     """The experiments of a launch. Mistakes in names and values are found before data is read."""
     hp = keys.hp or {}
-    names = [_name(setting) for setting in settings]
+    names = [setting_name(setting) for setting in settings]
     if len(set(names)) < len(names):
         raise InputError("Two of the streams have one name. List each once, or rename a class.")
     methods = [components.methods(setting.methods) for setting in settings]
@@ -113,7 +118,8 @@ def prepare(settings: Sequence[Setting], keys: Keys) -> list[Experiment]:
                 "that a trial can count. Lower one of them."
             )
 
-    read = functools.cache(lambda dataset: datasets.load(dataset, keys.data, size=keys.size))
+    reader = load or datasets.load
+    read = functools.cache(lambda dataset: reader(dataset, keys.data, size=keys.size))
     ready = functools.cache(lambda dataset, prepare, *how: prepare(read(dataset), *how))
     return [
         _experiment(
@@ -122,7 +128,7 @@ def prepare(settings: Sequence[Setting], keys: Keys) -> list[Experiment]:
             drawn,
             read(setting.dataset),
             ready(setting.dataset, *_preparation(setting, keys)),
-            keys.precision,
+            keys.precision or "float32",
         )
         for name, setting, drawn in zip(names, settings, searches, strict=True)
     ]
@@ -145,7 +151,8 @@ def _search(
     return Search(method, configs.draw(*asked), configs.space(*asked))
 
 
-def _name(setting: Setting) -> str:
+def setting_name(setting: Setting) -> str:
+    """Returns a name such as `permuted-cifar10-mlp`."""
     shift, model = components.shift(setting.shift), components.model(setting.model)
     return f"{shift.name}-{datasets.label(setting.dataset)}-{model.name}"
 
@@ -170,7 +177,7 @@ def _experiment(
         widths=setting.widths or model.cls.default_widths,
         initializer=INITIALIZERS[setting.initializer],
         stem=setting.stem,
-        native_convolutions=jax.default_backend() != "cpu",
+        native_convolutions=tuning.current().native_windows,
         vocabulary=int(examples.inputs.max()) + 1 if model.cls.integer_inputs else None,
     )
     identity = {

@@ -4,9 +4,10 @@ import collections
 import dataclasses
 import functools
 import hashlib
+import itertools
 import json
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 import jax
@@ -23,9 +24,12 @@ from launch.planning.experiment import Experiment, Trial
 from launch.runtime.backend import Hardware
 from launch.settings.components import Component
 from launch.settings.configs import Config
+from streams.stream import EVAL_BATCH, SAMPLE
 
 BLOCK_SECONDS = 2.0
 _BLOCK_EXAMPLES = 2**20
+IN_TURN = 4
+"""Trials per device where they train in turn. More would only make the checkpoints larger."""
 
 Item = TypeVar("Item")
 
@@ -99,13 +103,36 @@ class PackSpec:
         cost = step_cost(self.problem.design, self.experiment.setting.batch_size)
         return 3 * self.state_bytes + 3 * cost.activation_bytes
 
+    @property
+    def peak_bytes(self) -> int:
+        """Likewise for the most that it ever takes, in training or at a task's end."""
+        inspected = bool(self.problem.task_measures)
+        # Task measures take gradients on a sample, beside the initial model.
+        cost = step_cost(self.problem.design, SAMPLE if inspected else EVAL_BATCH)
+        ending = (self.state_bytes + cost.activation_bytes) * (3 if inspected else 2)
+        return max(self.trial_bytes, ending)
+
+    @property
+    def convolves(self) -> bool:
+        """Whether the model uses XLA's own convolutions."""
+        return step_cost(self.problem.design, self.experiment.setting.batch_size).convolves
+
+    @functools.cached_property
+    def shape(self) -> Hashable:
+        """What packs of one setting have in common if they run the same programs."""
+        return jax.tree.structure(self.rules[0]), len(self.configs), len(self.seeds)
+
+    def layout(self, hardware: Hardware) -> DeviceLayout:
+        """Returns where the trials sit on a host's devices, and how their programs are tuned."""
+        tuning = hardware.tuning_for(self.experiment.name)
+        return DeviceLayout.plan(len(self.configs), len(self.seeds), hardware.devices, tuning)
+
     def step_seconds(self, hardware: Hardware) -> float:
         """A rough estimate of one step of the whole pack."""
         cost = step_cost(self.problem.design, self.experiment.setting.batch_size)
         traffic = 2 * self.state_bytes + cost.activation_bytes
-        layout = DeviceLayout.plan(len(self.configs), len(self.seeds), hardware.devices)
         trial = cost.flops / hardware.flops + traffic / hardware.bandwidth
-        return hardware.latency + layout.trials_per_device * trial
+        return hardware.latency + self.layout(hardware).trials_per_device * trial
 
     def block_length(self, hardware: Hardware) -> int:
         """A second or two of steps; where it can, a divisor of every task, which compiles once."""
@@ -153,11 +180,63 @@ def structures(experiments: Iterable[Experiment]) -> Iterator[PackSpec]:
 
 
 def fit(spec: PackSpec, hardware: Hardware) -> list[PackSpec]:
-    """Divides trials into packs that fit in memory, keeping a seed's configs together first."""
-    examples = spec.experiment.examples.inputs.nbytes
-    shared = 0 if hardware.devices[0].platform == "cpu" else examples
-    size = max(1, int((hardware.memory - shared) // spec.trial_bytes)) * len(hardware.devices)
-    return divide(spec, size)
+    """Splits a pack into packs that fit each device, with as little padding as it can."""
+    most = room(spec, hardware)
+    if timed := hardware.packing.get(spec.experiment.name):
+        most = min(most, timed.trials_per_device)
+    elif hardware.tuning.convolutions_in_turn and spec.convolves:
+        most = min(most, IN_TURN)
+    configs, seeds = _best_size(len(spec.configs), len(spec.seeds), len(hardware.devices), most)
+    if (configs, seeds) == (len(spec.configs), len(spec.seeds)):
+        return [spec]  # It has already traced its shapes.
+    parts = itertools.product(_even(spec.configs, configs), _even(spec.seeds, seeds))
+    return [spec.part(*part) for part in parts]
+
+
+def room(spec: PackSpec, hardware: Hardware) -> int:
+    """Returns how many of a pack's trials one device has memory for, and at least 1."""
+    if hardware.accelerated:
+        count = (hardware.memory - spec.experiment.examples.inputs.nbytes) // spec.peak_bytes
+    else:
+        peak = min(hardware.capacity, 2**60) / 2 / len(hardware.devices) // spec.peak_bytes
+        count = min(hardware.memory // spec.trial_bytes, peak)
+    return max(1, int(count))
+
+
+def spread(specs: Sequence[PackSpec], hosts: int) -> list[PackSpec]:
+    """Halves the largest packs until each host has one, or every pack is a single trial."""
+    packs = list(specs)
+    while 0 < len(packs) < hosts:
+        index = max(range(len(packs)), key=lambda index: len(packs[index].trials))
+        if (trials := len(packs[index].trials)) == 1:
+            break
+        packs[index : index + 1] = divide(packs[index], (trials + 1) // 2)
+    return packs
+
+
+@functools.cache
+def _best_size(configs: int, seeds: int, devices: int, most: int) -> tuple[int, int]:
+    """The configs and seeds of the packs that get through these in the least time."""
+
+    def sizes(count: int) -> list[int]:
+        return sorted({math.ceil(count / parts) for parts in range(1, count + 1)}, reverse=True)
+
+    def parts(count: int, size: int) -> list[tuple[int, int]]:
+        return [(size, count // size), *[(count % size, 1)] * (count % size > 0)]
+
+    def time(size: tuple[int, int]) -> float:
+        if DeviceLayout.plan(*size, range(devices)).trials_per_device > most:
+            return math.inf
+        shapes, total = list(itertools.product(parts(configs, size[0]), parts(seeds, size[1]))), 0
+        for (wide, across), (deep, down) in shapes:
+            layout = DeviceLayout.plan(wide, deep, range(devices))
+            # In trials' steps: gathering a seed's batch costs a quarter of one, and a pack a half.
+            total += across * down * (layout.trials_per_device + layout.seeds_per_device / 4 + 0.5)
+        return total * (1 + 0.05 * len(shapes))  # Each shape is compiled.
+
+    if time((configs, seeds)) < math.inf:
+        return configs, seeds
+    return min(itertools.product(sizes(configs), sizes(seeds)), key=time)
 
 
 def divide(spec: PackSpec, size: int) -> list[PackSpec]:

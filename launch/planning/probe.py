@@ -23,8 +23,8 @@ class Probe:
     @functools.cached_property
     def pack(self) -> Pack:
         """The trials, on the devices."""
-        spec, devices = self.spec, self.hardware.devices
-        return Pack(spec.problem, spec.rules, spec.seeds, spec.experiment.examples, devices)
+        spec, layout = self.spec, self.spec.layout(self.hardware)
+        return Pack(spec.problem, spec.rules, spec.seeds, spec.experiment.examples, layout)
 
     def warm_up(self) -> float:
         """Compiles and trains the first block. Returns the seconds that this took."""
@@ -64,6 +64,7 @@ class Probe:
     @functools.cached_property
     def _blocks(self) -> Iterator[Block]:
         length = self.spec.block_length(self.hardware)
-        passes = itertools.repeat(blocks(self.spec.experiment.stream, self.spec.seeds, length))
+        stream, seeds = self.spec.experiment.stream, self.spec.seeds
+        passes = itertools.repeat(blocks(stream, seeds, length, ahead=1))
         found = itertools.chain.from_iterable(passes)
         return (block for block in found if block.stop - block.start == length)

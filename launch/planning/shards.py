@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Sequence
 
 from core.engine.cost import step_cost
-from core.engine.device_layout import DeviceLayout
 from launch.planning.experiment import Trial
 from launch.planning.plan import PackSpec
 
@@ -41,14 +40,3 @@ def deal(specs: Sequence[PackSpec], count: int) -> list[list[PackSpec]]:
         for owner, part in spec.split(owners.get):
             shards[owner].append(part)
     return shards
-
-
-def host_part(spec: PackSpec, index: int, count: int) -> PackSpec | None:
-    """Returns the part of a pack that host `index` of `count` trains; None if it gets none."""
-    if count == 1:
-        return spec
-    layout = DeviceLayout.plan(len(spec.configs), len(spec.seeds), range(count))
-    if index >= len(layout.devices):
-        return None
-    configs, seeds = layout.share(index)
-    return spec.part((spec.configs[i] for i in configs), (spec.seeds[i] for i in seeds))

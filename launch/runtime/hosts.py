@@ -1,8 +1,7 @@
 """Several hosts as one launch, through `jax.distributed`.
 
-Trials are independent, so no array ever crosses the network: each host trains its share of a pack
-on its own devices. Between blocks the hosts exchange small messages through JAX's coordination
-service, which leaves the devices running.
+Trials are independent, so no array ever crosses the network: each host trains packs of its own on
+its own devices. The hosts exchange small messages through JAX's coordination service.
 """
 
 import contextlib
@@ -10,17 +9,15 @@ import functools
 import json
 import os
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 import jax
 
-from core.engine.checkpoint import DamagedCheckpoint
 from core.errors import InputError
 from launch.runtime import signals
-from launch.runtime.errors import LeaseExpired
 
 _VARIABLES = ("JAX_COORDINATOR_ADDRESS", "JAX_NUM_PROCESSES", "JAX_PROCESS_ID")
-_ERRORS = (signals.Stopped, InputError, DamagedCheckpoint, MemoryError, LeaseExpired, RuntimeError)
+_ERRORS = (signals.Stopped, InputError, RuntimeError)
 # A host may download or compile for long. One that has died is found by JAX's heartbeats.
 _PATIENCE_MS = 7 * 86_400_000
 
@@ -32,7 +29,7 @@ def connect(detect: bool) -> None:
     if all(os.environ.get(name) for name in _VARIABLES[1:]):
         arguments = _named()
     elif detect:
-        arguments = {}
+        arguments = _own_devices()
     else:
         return
     jax.config.update("jax_enable_preemption_service", False)  # It would take SIGTERM for itself.
@@ -44,6 +41,15 @@ def connect(detect: bool) -> None:
             f"Cannot join the other hosts: {error} Start the same command on every host, before "
             f"anything else uses JAX. Where JAX cannot find them, set {', '.join(_VARIABLES)}."
         ) from error
+
+
+def _own_devices() -> dict[str, Any]:
+    """JAX gives a process that a cluster starts one GPU, even if it has its machine to itself."""
+    found = os.environ.get
+    nodes, tasks = found("SLURM_STEP_NUM_NODES"), found("SLURM_NTASKS")
+    alone = (nodes and nodes == tasks) or found("OMPI_COMM_WORLD_LOCAL_SIZE") == "1"
+    # An empty list restricts nothing, and keeps JAX from choosing.
+    return {"local_device_ids": []} if alone and not found("JAX_LOCAL_DEVICE_IDS") else {}
 
 
 def _named() -> dict[str, Any]:
@@ -80,6 +86,10 @@ def _coordination_client(count: int) -> Any:
     return client
 
 
+class _RecalledError(Exception):
+    """Another host has left the `together` block with an error."""
+
+
 class Hosts:
     """The processes of a launch; often just one. All call its methods in the same order."""
 
@@ -97,19 +107,34 @@ class Hosts:
         """What an action gives on the first host, which alone runs it."""
         return self.gather(action() if self.leads else None)[0]
 
+    def recalled(self) -> bool:
+        """Whether another host has failed or been stopped, and waits for this one. Never blocks."""
+        client: Any = self._client
+        return self.count > 1 and bool(client.key_value_dir_get(self._alarms))
+
+    def leave(self) -> NoReturn:
+        """Leaves the `together` block once `recalled`, where the other host's error is raised."""
+        raise _RecalledError
+
     @contextlib.contextmanager
     def together(self) -> Iterator[None]:
         """A block that all hosts enter and leave at once. An error on one is raised on all."""
         self.gather(None)
         try:
-            yield
+            with contextlib.suppress(_RecalledError):
+                yield
             self.gather(None)
         except BaseException as error:
-            if self.count > 1 and not self._told:
+            if self._client is not None and not self._told:
+                self._client.key_value_set(f"{self._alarms}{self.index}", "")
                 self._exchange(self._describe(error), error)
             raise
         finally:
             self._told = False
+
+    @property
+    def _alarms(self) -> str:
+        return f"launch/{self._round + 1}/alarms/"
 
     def _describe(self, error: BaseException) -> dict[str, Any]:
         for number, kind in enumerate(_ERRORS[:-1]):

@@ -80,7 +80,12 @@ class Keys:
     )
     baseline: str | None = _key(None, "the method that differences are taken from", form="text")
     checkpoint_every: float = _key(300.0, "seconds between saves", at_least=0)
-    precision: str = _key("float32", "of matrix products", choices=("float32", "tf32", "bfloat16"))
+    precision: str | None = _key(
+        None,
+        "of matrix products: the folder's own, else tf32 on an accelerator and float32 on a CPU",
+        choices=("float32", "tf32", "bfloat16"),
+    )
+    deterministic: bool = _key(False, "ask a GPU for repeatable kernels, at a cost in speed")
     keep_models: bool = _key(False, "keep final weights, for launch.load_model")
     shard: Any = _key(None, "i/n trains part i of n, from 0/n", form="shard")
     distributed: bool = _key(False, "join the other hosts of a TPU pod or a multi-node job")

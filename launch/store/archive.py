@@ -1,4 +1,4 @@
-"""Trials' arrays in a folder: one Orbax checkpoint from each host, and an index of them all.
+"""Trials' arrays in a folder: Orbax checkpoints, and an index of them all.
 
 The index is written last and deleted first, so an archive exists whole or not at all, on a disk
 and in a bucket alike.
@@ -37,7 +37,10 @@ _OURS = re.compile(
 
 
 class Part(NamedTuple):
-    """What one host wrote. `about` is whatever else is needed to make sense of it."""
+    """One Orbax checkpoint. `about` is whatever else is needed to make sense of it.
+
+    An archive has one, except that release 0.1.0 wrote one for each host of a pod.
+    """
 
     name: str
     trials: Sequence[Trial]

@@ -11,7 +11,6 @@ from etils import epath
 from core.engine.checkpoint import DamagedCheckpoint, Snapshot
 from launch.planning.experiment import Trial
 from launch.planning.plan import PackSpec
-from launch.runtime.hosts import Hosts
 from launch.store import archive, files, rows
 from launch.store.archive import Archive
 from studies import result_files
@@ -79,21 +78,16 @@ class Checkpoints:
         return tables
 
     def save(
-        self, spec: PackSpec, step: int, hosts: Hosts, share: tuple[PackSpec, Snapshot] | None
-    ) -> Archive:
-        """Writes one checkpoint of a pack, for `commit`. Every host adds its share."""
-        path, part = self._folder / f"{spec.name}-{step}", None
-        hosts.lead(lambda: archive.remove(path))  # A damaged or unfinished one of that name.
-        if share:
-            own, snapshot = share
-            part = archive.save(path / str(hosts.index), step, own.trials, snapshot)
-            if snapshot.history:
-                table = rows.table(own, snapshot.history)
-                files.write(path / f"{part.name}.parquet", result_files.encode(table))
-        return Archive.of(path, step, filter(None, hosts.gather(part)))
-
-    def commit(self, saved: Archive, finished: Collection[Trial]) -> None:
-        """Makes a checkpoint count, on the first host, and deletes what it replaces."""
+        self, spec: PackSpec, step: int, snapshot: Snapshot, finished: Collection[Trial]
+    ) -> None:
+        """Writes a checkpoint of a pack, and deletes those that it makes needless."""
+        path = self._folder / f"{spec.name}-{step}"
+        archive.remove(path)  # A damaged or unfinished one of that name.
+        part = archive.save(path / "0", step, spec.trials, snapshot)
+        if snapshot.history:
+            table = rows.table(spec, snapshot.history)
+            files.write(path / f"{part.name}.parquet", result_files.encode(table))
+        saved = Archive(path, step, [part])
         saved.commit()
         self._archives[saved.path.name] = saved
         self._damaged.discard(saved.path.name)

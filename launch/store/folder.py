@@ -17,7 +17,7 @@ from core.errors import InputError
 from launch.planning import shards
 from launch.planning.experiment import Trial
 from launch.planning.plan import PackSpec
-from launch.runtime.backend import Hardware
+from launch.runtime.backend import Hardware, Packing
 from launch.settings import spaces
 from launch.store import archive, claims, files, results
 from studies import Reports
@@ -158,6 +158,12 @@ def write_manifest(folder: epath.Path, manifest: dict[str, Any]) -> None:
             files.write(folder / "manifest.json", content.encode())
 
 
+def write_packing(folder: epath.Path, kind: str, packing: Mapping[str, Packing]) -> None:
+    """Adds to the manifest how settings are best packed on a kind of device."""
+    choices = {setting: choice._asdict() for setting, choice in packing.items()}
+    write_manifest(folder, manifest_of(folder) | {"packing": {kind: choices}})
+
+
 def combine(stored: dict[str, Any], new: dict[str, Any], folder: object) -> dict[str, Any]:
     """Returns the manifest of both sets of trials."""
     if (kept := stored.get("paired", False)) != new.get("paired", False):
@@ -195,6 +201,9 @@ def combine(stored: dict[str, Any], new: dict[str, Any], folder: object) -> dict
     for key in ("planned", "costs", "spaces"):
         old, added = stored.get(key, {}), new.get(key, {})
         merged[key] = {name: old.get(name, {}) | added.get(name, {}) for name in old | added}
+    if "packing" in merged:  # The first timing stands, so that every launch packs alike.
+        old, added = stored.get("packing", {}), new.get("packing", {})
+        merged["packing"] = {kind: added.get(kind, {}) | old.get(kind, {}) for kind in old | added}
     devices = f"{stored.get('device', '')}; {new.get('device', '')}".split("; ")
     return merged | {"device": "; ".join(dict.fromkeys(filter(None, devices)))}
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from etils import epath
 
 import studies
-from core import Design, Model
+from core import Design, Model, tuning
 from core.engine import checkpoint
 from core.engine.checkpoint import DamagedCheckpoint, Snapshot
 from core.errors import InputError, unknown
@@ -95,7 +95,7 @@ def load_model(
         initializer=INITIALIZERS[identity["initializer"]],
         stem=identity["stem"],
         vocabulary=identity.get("vocabulary"),
-        native_convolutions=jax.default_backend() != "cpu",
+        native_convolutions=tuning.current().native_windows,
     )
     values = part.about["configs"][trial.config]
     rule = Rule.create(components.method(method or trial.method).cls, values)

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from core.engine.checkpoint import DamagedCheckpoint
+from launch.planning import plan
 from launch.planning.plan import PackSpec
 from launch.runtime import hosts, signals
 from launch.runtime.backend import Hardware
@@ -12,6 +13,7 @@ from launch.runtime.errors import LeaseExpired
 from launch.runtime.progress import Display, console
 from launch.settings.keys import Keys
 from launch.store.store import Store
+from launch.training.lookahead import Lookahead
 from launch.training.schedule import Assignment, Schedule
 from launch.training.trainer import Trainer
 
@@ -30,29 +32,38 @@ def train(
 
     Trials that another launch is at come last. With `wait_for_others`, this one waits for them,
     and takes over if that launch dies. Without, it leaves as soon as that one shows a sign of life.
+    The hosts of a pod claim packs as separate launches do, but stop together.
 
     Raises:
         Stopped: On a signal, after saving.
     """
-    pod, schedule = hosts.current(), Schedule(specs, store)
+    pod = hosts.current()
     with pod.together():
-        if not pod.lead(lambda: _survey(specs, schedule, store)):
+        if not pod.lead(lambda: _survey(specs, Schedule(specs, store), store)):
             return
+    if pod.count > 1:
+        store.refresh()
+        specs = plan.spread(specs, pod.count)
+        # Each host begins elsewhere, so that they seldom meet and each compiles few programs.
+        first = pod.index * len(specs) // pod.count
+        specs = [*specs[first:], *specs[:first]]
+    schedule = Schedule(specs, store)
     display = Display(sum(len(spec.trials) for spec in specs), clock, quiet=not pod.leads)
     trainer = Trainer(pod, hardware, keys, store, display, clock)
     dispatcher = _Dispatcher(specs, hardware, schedule, store, display, wait_for_others)
-    with signals.deferred(), display, pod.together():
+    with signals.deferred(), display, pod.together(), Lookahead(hardware) as lookahead:
         while True:
-            if any(pod.gather(signals.requested())):
-                raise signals.Stopped
+            trainer.stop_if_asked()
             try:
-                assignment, waiting = pod.lead(dispatcher.next)
+                assignment, waiting = dispatcher.next()
                 if assignment:
-                    _attempt(trainer, schedule, Assignment(*assignment), specs)
+                    lookahead.compile(assignment.spec, schedule.upcoming(assignment.spec))
+                    _attempt(trainer, schedule, assignment)
                 elif not waiting:
                     break
             finally:
                 store.release()
+    with pod.together():
         pod.lead(store.tidy)
 
 
@@ -71,32 +82,26 @@ def _survey(specs: Sequence[PackSpec], schedule: Schedule, store: Store) -> bool
     return bool(left)
 
 
-def _attempt(
-    trainer: Trainer, schedule: Schedule, assignment: Assignment, specs: Sequence[PackSpec]
-) -> None:
+def _attempt(trainer: Trainer, schedule: Schedule, assignment: Assignment) -> None:
     """Trains a pack, or leaves the schedule ready to hand its trials out again."""
-    pod, store, spec = trainer.hosts, trainer.store, assignment.pack(specs)
+    spec = assignment.spec
     try:
-        with pod.together():
-            trainer.run(spec, assignment)
+        trainer.run(spec, assignment.step)
     except DamagedCheckpoint as error:
-        if pod.leads:
-            store.checkpoints.mark_corrupt(error)
+        trainer.store.checkpoints.mark_corrupt(error)
     except MemoryError:
-        if pod.leads:
-            schedule.halve(assignment.spec, spec)
-            _log.warning(
-                "A pack of %d trials ran out of memory. It goes on in halves.", len(spec.trials)
-            )
+        schedule.halve(spec)
+        _log.warning(
+            "A pack of %d trials ran out of memory. It goes on in halves.", len(spec.trials)
+        )
     except LeaseExpired:
         _log.warning("This launch stood still for too long. It goes on from what is stored.")
     else:
-        if pod.leads:
-            schedule.complete(spec)
+        schedule.complete(spec)
 
 
 class _Dispatcher:
-    """The first host's choice between training a pack, waiting and leaving."""
+    """A host's choice between training a pack, waiting and leaving."""
 
     def __init__(
         self,
@@ -108,7 +113,7 @@ class _Dispatcher:
         wait_for_others: bool,
     ) -> None:
         self._schedule, self._store, self._display = schedule, store, display
-        self._waits = wait_for_others
+        self._waits, self._alone = wait_for_others, hardware.hosts == 1
         self._costs = [(spec, spec.step_seconds(hardware) / len(spec.trials)) for spec in specs]
         self._idle_since: float | None = None
 
@@ -123,8 +128,11 @@ class _Dispatcher:
         if self._idle_since is None:
             self._idle_since = time.time()
             others = ", ".join(sorted({f"{c.pid} on {c.host}" for c in schedule.other_claims}))
-            plan = "Waiting for them." if self._waits else "Leaving them to it, if it is alive."
-            console().print(f"Another launch (process {others}) has the remaining trials. {plan}")
+            then = "Waiting for them." if self._waits else "Leaving them to it, if it is alive."
+            if self._alone:  # In a pod, the others are its own hosts.
+                console().print(
+                    f"Another launch (process {others}) has the remaining trials. {then}"
+                )
         if not self._waits and all(c.renewed > self._idle_since for c in schedule.other_claims):
             return None, False
         schedule.pause()

@@ -3,7 +3,7 @@ import jax
 import numpy as np
 import pytest
 
-from core import MLP, Design
+from core import MLP, Design, diagnostics
 from core.diagnostics import Diagnostics
 from core.engine import trial
 from core.objectives import Classification
@@ -19,10 +19,14 @@ STREAM = Stream(DATA, EXAMPLES, Shuffled(), tasks=1, steps=1, batch_size=1)
 SAMPLE = STREAM.eval_set(STREAM.task(0, 0), 4).sample
 
 
-@eqx.filter_jit
 def diagnose(model, initial):
+    return diagnostics.finish(jax.device_get(inspect(model, initial)))
+
+
+@eqx.filter_jit
+def inspect(model, initial):
     problem = trial.TrialSpec(DESIGN, Classification(), (Diagnostics(),))
-    return trial.inspect(problem, model, initial, SAMPLE, EXAMPLES)
+    return trial.inspect(problem, model, initial, SAMPLE, EXAMPLES, np.int32(0), np.int32(0))
 
 
 def norm(arrays):

@@ -165,17 +165,15 @@ def test_a_split_without_examples_is_not_measured(packed):
 @pytest.mark.parametrize(
     ("configs", "seeds", "devices", "groups"),
     [
-        (8, 4, 2, (2, 1)),
+        (8, 4, 2, (1, 2)),
         (1, 6, 3, (1, 3)),
         (2, 20, 8, (2, 4)),
+        (20, 20, 4, (1, 4)),
+        (6, 4, 3, (3, 1)),
         (1, 1, 4, (1, 1)),
         (3, 2, 2, (1, 2)),
     ],
 )
-def test_configs_are_spread_first_and_seeds_when_that_wastes_less(configs, seeds, devices, groups):
+def test_seeds_are_spread_first_and_configs_when_that_wastes_less(configs, seeds, devices, groups):
     layout = DeviceLayout.plan(configs, seeds, range(devices))
     assert (layout.config_groups, layout.seed_groups) == groups
-
-
-def test_cpus_split_the_seeds_where_that_wastes_no_more():
-    assert [DeviceLayout.plan(6, seeds, jax.devices()).seed_groups for seeds in (3, 4)] == [3, 1]

@@ -45,13 +45,16 @@ def test_two_hosts_give_the_results_of_one_through_a_signal_and_a_kill(tmp_path)
     signalled = processes.Fault(signal.SIGTERM, out / "checkpoints", touches=1)
     with pod(out, tmp_path, (None, signalled), checkpoint_every=0) as both:
         assert list(map(processes.status, both)) == [cli.STOPPED] * 2, said(tmp_path)
-    index = json.loads(max(out.glob("checkpoints/*/index.json")).read_text())
-    assert [len(trials) for _, trials, *_ in index["parts"]] == [3, 3]
+    indexes = [json.loads(path.read_text()) for path in out.glob("checkpoints/*/index.json")]
+    # A checkpoint holds a whole pack, and the second host began with the second.
+    packs = [[{trial[1] for trial in trials} for _, trials, *_ in it["parts"]] for it in indexes]
+    assert [{"hare_tortoise"}] in packs
+    assert {len(trials) for index in indexes for _, trials, *_ in index["parts"]} == {tiny.PACK}
 
     alone = shutil.copytree(out, tmp_path / "alone")
     with tiny.watch() as seen:
         tiny.close(tiny.run(alone), tiny.unbroken())
-    assert seen[0] == (index["step"], tiny.PACK)
+    assert len(seen) < 2 * tiny.BLOCKS
 
     killed = processes.Fault(signal.SIGKILL, out / "checkpoints", touches=25)
     with pod(out, tmp_path, (None, killed), checkpoint_every=0) as both:
@@ -64,7 +67,7 @@ def test_two_hosts_give_the_results_of_one_through_a_signal_and_a_kill(tmp_path)
     tiny.close(results, tiny.unbroken())
     assert tiny.stored_rows(out) == len(results)
     leader, follower = said(tmp_path)
-    assert leader.count("Resuming 6 trials") == 2
+    assert leader.count("Resuming") == 2
     assert "on 4 x cpu" in leader
     assert ["Report:" in text for text in (leader, follower)] == [True, False]
 
@@ -90,6 +93,22 @@ def test_a_plain_launch_looks_for_no_cluster(joined, monkeypatch):
     monkeypatch.setenv("SLURM_NTASKS", "4")
     hosts.connect(detect=False)
     assert joined == []
+
+
+@pytest.mark.parametrize(
+    ("environment", "expected"),
+    [
+        ({"SLURM_STEP_NUM_NODES": "4", "SLURM_NTASKS": "4"}, {"local_device_ids": []}),
+        ({"SLURM_STEP_NUM_NODES": "4", "SLURM_NTASKS": "32"}, {}),
+        ({"SLURM_STEP_NUM_NODES": "4", "SLURM_NTASKS": "4", "JAX_LOCAL_DEVICE_IDS": "2"}, {}),
+        ({"OMPI_COMM_WORLD_LOCAL_SIZE": "1"}, {"local_device_ids": []}),
+    ],
+)
+def test_the_only_process_of_a_node_keeps_all_its_gpus(joined, monkeypatch, environment, expected):
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+    hosts.connect(detect=True)
+    assert joined == [expected]
 
 
 def test_an_impossible_host_number_is_refused(joined, monkeypatch):

@@ -14,6 +14,7 @@ import launch
 import studies
 from launch.runtime import cli, signals
 from launch.store import files
+from launch.training.saver import Saver
 from tests.launch import faults, processes, tiny
 
 OUT_OF_MEMORY = jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory allocating 9 bytes.")
@@ -74,7 +75,13 @@ def test_a_signal_that_meets_the_garbage_collector_is_neither_lost_nor_printed()
 
 
 def test_a_checkpoint_is_saved_whenever_its_interval_has_passed(tmp_path, monkeypatch):
-    saved = []
+    saved, save = [], Saver.save
+
+    def save_at_once(saver, running, step):
+        save(saver, running, step)
+        processes.until(lambda: not saver.busy())
+
+    monkeypatch.setattr(Saver, "save", save_at_once)
     with tiny.watch(lambda *_: saved.append(_steps(tmp_path))) as seen:
         clock = (True, lambda: 10.0 * len(seen))
         monkeypatch.setattr("launch.training.training.train.__defaults__", clock)

@@ -9,9 +9,10 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from core.errors import InputError
 from core.nn.activations import Activation
-from core.nn.layers import Conv, Dense, Images, max_pool
+from core.nn.layers import Conv, Dense, Images
 from core.nn.model import Design, Forward, Model
 from core.nn.norms import LayerNorm
+from core.nn.pooling import max_pool
 from core.nn.units import Hidden
 
 

@@ -1,0 +1,1 @@
+"""Compiling a sweep for an accelerator that is not there, and counting what comes out."""

@@ -1,0 +1,44 @@
+"""Lowers a pack's programs without data on a device, by the code that would run them."""
+
+import dataclasses
+import functools
+from collections.abc import Hashable
+
+import jax
+import numpy as np
+
+from core.engine.device_layout import AbstractLayout, Found
+from core.engine.pack import Pack
+from launch.planning.plan import PackSpec
+from launch.runtime.backend import Hardware
+from streams.loader import Block, blocks
+from streams.stream import Stream
+
+
+def abstract_pack(spec: PackSpec, hardware: Hardware, found: Found) -> Pack:
+    """Returns a pack of shapes, which hands each program to `found` in place of running it."""
+    real = spec.layout(hardware)
+    fields = (getattr(real, field.name) for field in dataclasses.fields(real))
+    layout = AbstractLayout(*fields, found=found)
+    return Pack(spec.problem, spec.rules, spec.seeds, spec.experiment.examples, layout)
+
+
+def lower(pack: Pack, block: Block) -> None:
+    """Lowers the programs of one of `distinct_blocks`. All seeds have the same shapes."""
+    pack.lower(block.batches * pack.layout.seeds, block.eval_sets * pack.layout.seeds)
+
+
+def distinct_blocks(spec: PackSpec, hardware: Hardware, tasks: int) -> list[Block]:
+    """Returns a block of each shape that so many of a pack's first tasks have, for one seed."""
+    return _distinct_blocks(spec.experiment.stream, spec.block_length(hardware), tasks)
+
+
+@functools.lru_cache(maxsize=8)
+def _distinct_blocks(stream: Stream, length: int, tasks: int) -> list[Block]:
+    found: dict[Hashable, Block] = {}
+    for end, steps in zip(stream.ends[:tasks].tolist(), stream.lengths.tolist(), strict=False):
+        for start in sorted({end - steps, end - (steps % length or length)}):
+            block = next(iter(blocks(stream, [0], length, start)))
+            leaves, structure = jax.tree.flatten((block.batches, block.eval_sets))
+            found.setdefault((structure, *map(np.shape, leaves)), block)
+    return list(found.values())

@@ -1,0 +1,116 @@
+"""Every backend's way of writing a step gives the CPU's numbers."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from core import MLP, BatchNorm, Design, ResNet18, max_pool, tuning
+from core.diagnostics import Diagnostics
+from core.engine import device_layout
+from core.engine.device_layout import DeviceLayout
+from core.engine.pack import Pack
+from core.engine.trial import TrialSpec
+from core.objectives import Classification
+from core.rule import Rule
+from methods import CBP, L2Init
+from streams import Permuted, inputs
+from streams.loader import blocks
+from streams.stream import Stream
+from tests.core.test_layers import assert_same_with_gradients, normal
+from tests.harness import ADAM, SGD, synthetic_images
+
+DATA = synthetic_images()
+EXAMPLES = inputs.prepare(DATA)
+STREAM = Stream(DATA, EXAMPLES, Permuted(), tasks=2, steps=3, batch_size=8, evaluation=16)
+ACCELERATORS = pytest.mark.parametrize("chosen", [tuning.GPU, tuning.TPU], ids=["gpu", "tpu"])
+
+
+def trained(chosen, design, method, values, measures=()):
+    """The state of two configs by two seeds after two tasks, and what each task measured."""
+    design = dataclasses.replace(design, native_convolutions=chosen.native_windows)
+    rules = [Rule.create(method, values | {"lr": lr}) for lr in (0.01, 0.03)]
+    layout = DeviceLayout.plan(2, 2, jax.devices()[:1], chosen)
+    spec = TrialSpec(design, Classification(), measures)
+    pack, found = Pack(spec, rules, [0, 1], EXAMPLES, layout), []
+    for block in blocks(STREAM, [0, 1], 3):
+        pack.train(block.batches, block.start, block.starts_task)
+        found.append(pack.measure(3, block.eval_sets))
+    return jax.tree.leaves((pack.state().learner, found))
+
+
+def assert_close(found, expected):
+    for ours, theirs in zip(found, expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=2e-4, atol=2e-5)
+
+
+def under(chosen, function):
+    def call(*arguments):
+        with tuning.use(chosen):
+            return function(*arguments)
+
+    return call
+
+
+@ACCELERATORS
+def test_an_mlp_with_penalties_trains_alike(chosen):
+    design = Design(MLP, EXAMPLES.shape, DATA.classes, (8,))
+    given = design, L2Init, ADAM | {"l2": 0.01, "strength": 0.1}, (Diagnostics(),)
+    assert_close(trained(chosen, *given), trained(tuning.CPU, *given))
+
+
+def test_a_resnet_with_resets_trains_alike_in_turn():
+    design = Design(ResNet18, EXAMPLES.shape, DATA.classes, (4,))
+    given = design, CBP, SGD | {"l2": 0.01, "decay": 0.9, "maturity": 1, "replacement_rate": 0.2}
+    assert_close(trained(tuning.GPU, *given), trained(tuning.CPU, *given))
+
+
+@pytest.mark.parametrize(("chosen", "loops"), [(tuning.GPU, 2), (tuning.CPU, 0)])
+def test_a_layout_keeps_its_tuning_and_only_convolutions_go_in_turn(chosen, loops):
+    def convolve(_, x):
+        return jax.lax.conv(x, x, (1, 1), "VALID")
+
+    def multiply(_, x):
+        return x @ x
+
+    layout = DeviceLayout.plan(2, 2, jax.devices()[:1], chosen)
+    x = layout.place(np.ones((4, 1, 1, 3, 3), np.float32), "trial")
+    texts = [layout.program(f, None, ("trial",)).lower(x).as_text() for f in (convolve, multiply)]
+    assert [text.count("stablehlo.while") for text in texts] == [loops, 0]
+
+
+@pytest.mark.usefixtures("float64")
+@pytest.mark.parametrize(("size", "stride", "padding"), [(3, 2, 1), (2, 2, 0), (3, 1, 1)])
+def test_equal_maxima_share_the_gradient_on_every_backend(size, stride, padding):
+    def pool(x):
+        return max_pool(x, size, stride, padding)
+
+    tied = jnp.round(normal(2, 7, 6, 3))
+    assert_same_with_gradients(under(tuning.GPU, pool), under(tuning.CPU, pool), tied)
+
+
+@pytest.mark.usefixtures("float64")
+def test_fused_batch_norm_has_autodiffs_gradient():
+    def normalise(norm, z):
+        return norm(z, training=True)[0]
+
+    norm = jax.tree.map(lambda leaf: leaf + normal(3) ** 2, BatchNorm(3))
+    given = norm, 3 + normal(5, 2, 2, 3)
+    assert_same_with_gradients(under(tuning.GPU, normalise), under(tuning.CPU, normalise), *given)
+
+
+def test_fused_batch_norm_keeps_a_small_variance_around_a_large_mean():
+    z = (1000 + np.random.default_rng(0).normal(size=(512, 3))).astype(np.float32)
+    with tuning.use(tuning.GPU):
+        (_, norm), _ = jax.vjp(lambda z: BatchNorm(3)(z, training=True), z)
+    np.testing.assert_allclose(norm.statistics.variance, 0.9 + 0.1 * z.var(0, float), rtol=1e-5)
+
+
+def test_large_arrays_come_back_as_small_ones_do(monkeypatch):
+    layout = DeviceLayout.plan(5, 2, jax.devices())
+    assert layout.trials_per_device * len(layout.devices) > 10  # So that there is padding.
+    trials = {"a": np.arange(60.0, dtype=np.float32).reshape(10, 2, 3), "b": np.arange(10) < 3}
+    monkeypatch.setattr(device_layout, "_THREADS_FROM_BYTES", 0)
+    jax.tree.map(np.testing.assert_array_equal, layout.fetch(layout.place(trials, "trial")), trials)
