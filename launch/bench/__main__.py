@@ -2,7 +2,7 @@
 
 Usage: python -m launch.bench key=value ...
 
-  only=[...]         some of: mlp, methods, upgd, resnet, host, quick, scaling
+  only=[...]         some of: mlp, methods, upgd, resnet, host, saving, feeding, quick, scaling
   out=bench.json     where the figures go
   configs=8 seeds=2  the pack; raise them to fill an accelerator
   precision=float32  float32, tf32 or bfloat16
@@ -11,6 +11,7 @@ Usage: python -m launch.bench key=value ...
 The data is synthetic, so nothing is downloaded. Run nothing else meanwhile.
 """
 
+import contextlib
 import importlib.metadata
 import json
 import os
@@ -19,12 +20,15 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from etils import epath
+
 from core.errors import InputError, unknown
-from launch.bench import launches, throughput, workloads
+from launch.bench import launches, overheads, throughput, workloads
 from launch.bench.contest import isolated
 from launch.bench.throughput import Figures, Options
 from launch.runtime import cli
 from launch.settings import keys
+from studies import atomic
 
 PARTS = {
     part.__name__: part
@@ -34,6 +38,8 @@ PARTS = {
         throughput.upgd,
         throughput.resnet,
         launches.host,
+        overheads.saving,
+        overheads.feeding,
         launches.quick,
         launches.scaling,
     )
@@ -49,6 +55,7 @@ def command(arguments: list[str]) -> None:
     wanted = {"plasticity-bench", "jax", "jaxlib", "torch"}
     found = {it.name: it.version for it in importlib.metadata.distributions() if it.name in wanted}
     figures: Figures = {"data": "synthetic", "versions": found, "options": options}
+    _check_ours(out)
     _write(out, figures)
     with tempfile.TemporaryDirectory() as scratch:
         workloads.write_data(Path(scratch))
@@ -75,9 +82,20 @@ def _read(given: dict[str, Any]) -> tuple[list[str], Path, dict[str, Any]]:
     return names, Path(given.get("out", "bench.json")).expanduser(), options
 
 
+def _check_ours(out: Path) -> None:
+    """Refuses to replace a file that does not hold the figures of an earlier run."""
+    with contextlib.suppress(OSError, ValueError, AttributeError):
+        if (
+            not out.exists()
+            or {"data", "versions", "options"} <= json.loads(out.read_bytes()).keys()
+        ):
+            return
+    raise InputError(f"{out} exists, and launch.bench did not write it. Choose another out=.")
+
+
 def _write(out: Path, figures: Figures) -> None:
     try:
-        out.write_text(json.dumps(figures, indent=2))
+        atomic.write(epath.Path(out), json.dumps(figures, indent=2).encode())
     except OSError as error:
         raise InputError(f"Cannot write {out}: {error.strerror}. Choose another out=.") from error
 

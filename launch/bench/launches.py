@@ -10,7 +10,6 @@ import time
 from pathlib import Path
 from typing import Any
 
-from core.engine.checkpoint import Snapshot
 from launch import sweep
 from launch.bench import workloads
 from launch.bench.contest import isolated, peak_bytes
@@ -21,13 +20,14 @@ from launch.runtime import backend
 from launch.runtime.backend import Hardware
 from launch.settings.keys import check
 from launch.store import folder
-from launch.store.checkpoints import Checkpoints
 from launch.store.store import Store
 from launch.training import training
+from launch.training.running import RunningPack
+from launch.training.saver import Saver
 
 
 def host(options: Options) -> Figures:
-    """The host's processor time in the real loop, and a save's time, over the wall time."""
+    """The training thread's processor time, and its wait for a save, over the wall time."""
     hardware, out = backend.configure(), folder.locate(str(options.folder / "host"))
     given = _mlp(options) | {"tasks": 1, "evaluation": 0}
     with backend.precision(options.precision):
@@ -43,9 +43,10 @@ def host(options: Options) -> Figures:
         with contextlib.redirect_stdout(io.StringIO()):
             training.train([spec], Store(out), hardware, keys)
         loop = (time.thread_time() - busy) / (time.perf_counter() - began)
-    began = time.perf_counter()
-    Checkpoints(out).save(spec, 1, Snapshot.of(probe.pack.state(), {}), ())
-    saving = time.perf_counter() - began
+    with Saver(Store(out)) as saver:
+        began = time.perf_counter()
+        saver.save(RunningPack(spec, probe.pack, {}), 1)
+        saving = time.perf_counter() - began
     _, inspecting = probe.scoring_seconds()  # With nothing to score, that leaves the diagnostics.
     return {
         "loop_share": loop,

@@ -15,8 +15,11 @@ from launch.bench.contest import Contender, repeated
 from launch.planning.plan import PackSpec
 
 
-def contender(spec: PackSpec, precision: str, compiled: bool) -> Contender:
-    """Steps per second of a pack's first trial, on all of the CPU's threads or on one GPU."""
+def contender(spec: PackSpec, precision: str, compiled: bool, graphed: bool = False) -> Contender:
+    """Steps per second of a pack's first trial, on all of the CPU's threads or on one GPU.
+
+    With `graphed`, the whole step, update included, is replayed as one CUDA graph.
+    """
     device = "cuda" if torch.cuda.is_available() else "cpu"
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = precision == "tf32"
     torch.backends.cudnn.benchmark = True
@@ -45,19 +48,42 @@ def contender(spec: PackSpec, precision: str, compiled: bool) -> Contender:
     else:
         betas = hp["beta1"], hp["beta2"]
         adam = torch.optim.Adam(
-            model.parameters(), hp["lr"], betas, hp["eps"], hp["l2"], fused=True
+            model.parameters(), hp["lr"], betas, hp["eps"], hp["l2"], fused=True, capturable=graphed
         )
         update = adam.step
     forward, size = prepare(loss), stream.batch_size
     epoch = torch.randperm(len(task.train) // size * size, device=device).view(-1, size)
     batches = itertools.cycle(epoch)
 
-    def step() -> None:
+    def train(indices: Tensor) -> None:
         model.zero_grad()
-        forward(next(batches)).backward()
+        forward(indices).backward()
         update()
 
+    run = _graph(train, epoch[0].clone()) if graphed else train
+
+    def step() -> None:
+        run(next(batches))
+
     return repeated(step, 1, wait=torch.cuda.synchronize if device == "cuda" else lambda: None)
+
+
+def _graph(train: Callable[[Tensor], None], slot: Tensor) -> Callable[[Tensor], None]:
+    """Records a step that reads its indices from `slot`, and returns a function that replays it."""
+    side, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):  # Compiling and allocating must be over before the recording.
+        for _ in range(3):
+            train(slot)
+    torch.cuda.current_stream().wait_stream(side)
+    with torch.cuda.graph(graph):
+        train(slot)
+
+    def replay(indices: Tensor) -> None:
+        slot.copy_(indices)
+        graph.replay()
+
+    return replay
 
 
 def _upgd(

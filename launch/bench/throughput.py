@@ -4,6 +4,7 @@ import dataclasses
 import importlib
 import importlib.util
 import logging
+import statistics
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -32,9 +33,14 @@ class Options:
 
 
 def mlp(options: Options) -> Figures:
-    """The CIFAR MLP under Adam."""
+    """The CIFAR MLP under Adam, and under SGD."""
     keys = workloads.batched(options.folder, "mlp", "online", options.configs, options.seeds)
-    return _measure({"shuffled": keys, "permuted": keys | {"streams": ["permuted"]}}, options)
+    permuted, sgd = keys | {"streams": ["permuted"]}, workloads.under_sgd(keys)
+    figures = _measure({"shuffled": keys, "permuted": permuted, "sgd": sgd}, options)
+    # The paper's search draws the two optimisers equally often.
+    rates = [figures["workloads"][name]["trial_steps_per_second"] for name in ("shuffled", "sgd")]
+    figures["workloads"]["sgd"]["times_pytorch"] = None  # PyTorch runs Adam.
+    return figures | {"paper_mix_trial_steps_per_second": statistics.harmonic_mean(rates)}
 
 
 def methods(options: Options) -> Figures:
@@ -110,8 +116,12 @@ def _peers(spec: PackSpec, options: Options, hardware: backend.Hardware) -> dict
         logging.warning("PyTorch and JAX find different hardware, so they are not compared.")
         return {}
     peers = {"pytorch_eager": pytorch.contender(spec, options.precision, compiled=False)}
-    try:
-        peers["pytorch_compiled"] = pytorch.contender(spec, options.precision, compiled=True)
-    except RuntimeError as error:
-        logging.warning("torch.compile failed, so eager PyTorch stands alone: %s", error)
+    variants = {"pytorch_compiled": False} | (
+        {"pytorch_graphed": True} if platform == "gpu" else {}
+    )
+    for name, graphed in variants.items():
+        try:
+            peers[name] = pytorch.contender(spec, options.precision, compiled=True, graphed=graphed)
+        except RuntimeError as error:
+            logging.warning("%s failed, and is left out: %s", name, error)
     return peers

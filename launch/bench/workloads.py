@@ -51,6 +51,12 @@ def batched(folder: Path, model: str, method: str, configs: int, seeds: int) -> 
     }
 
 
+def under_sgd(given: dict[str, Any]) -> dict[str, Any]:
+    """Returns the keys of `batched` with SGD in Adam's place."""
+    kept = {name: values for name, values in given["hp"].items() if name not in _ADAM}
+    return given | {"hp": kept | {"optimizer": "sgd", "lr": _RATES}}
+
+
 def streaming(folder: Path, configs: int) -> dict[str, Any]:
     """UPGD-W on permuted inputs, one example at a time, on the 784-300-150-10 network."""
     return {
@@ -64,8 +70,12 @@ def streaming(folder: Path, configs: int) -> dict[str, Any]:
     }
 
 
-def first_pack(given: dict[str, Any], hardware: Hardware) -> PackSpec:
-    """The pack that a launch with these keys would begin with."""
+def structure(given: dict[str, Any]) -> PackSpec:
+    """Returns the first structure's trials of a launch with these keys, however many they are."""
     keys = check(given)
-    experiments = experiment.prepare(presets.resolve(given["preset"], keys), keys)
-    return plan.fit(next(plan.structures(experiments)), hardware)[0]
+    return next(plan.structures(experiment.prepare(presets.resolve(given["preset"], keys), keys)))
+
+
+def first_pack(given: dict[str, Any], hardware: Hardware) -> PackSpec:
+    """Returns the pack that a launch with these keys would begin with."""
+    return plan.fit(structure(given), hardware)[0]

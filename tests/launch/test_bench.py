@@ -74,3 +74,11 @@ def test_the_figures_recover_the_speed_of_a_simulated_machine(tmp_path, monkeypa
 def test_wrong_keys_are_named(argument, message):
     with pytest.raises(InputError, match=message):
         bench.command([argument])
+
+
+def test_a_users_file_is_not_replaced(tmp_path):
+    notes = tmp_path / "notes.json"
+    notes.write_text('{"data": "mine"}')
+    with pytest.raises(InputError, match="did not write it"):
+        bench.command([f"out={notes}"])
+    assert notes.read_text() == '{"data": "mine"}'

@@ -57,8 +57,9 @@ def test_two_hosts_give_the_results_of_one_through_a_signal_and_a_kill(tmp_path)
     assert len(seen) < 2 * tiny.BLOCKS
 
     killed = processes.Fault(signal.SIGKILL, out / "checkpoints", touches=25)
-    with pod(out, tmp_path, (None, killed), checkpoint_every=0) as both:
-        assert processes.status(both[1]) == -signal.SIGKILL, said(tmp_path)
+    with pod(out, tmp_path, (killed, killed), checkpoint_every=0) as both:
+        processes.until(lambda: any(host.exitcode is not None for host in both))
+        assert -signal.SIGKILL in [host.exitcode for host in both], said(tmp_path)
     with pod(out, tmp_path, study="seeds", keep_models=True) as both:
         assert list(map(processes.status, both)) == [0, 0], said(tmp_path)
     with tiny.watch() as seen:
