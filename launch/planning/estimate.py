@@ -68,7 +68,7 @@ def dry_run(left: Unfinished, trials: int, hardware: Hardware, share: float = 1)
 
 def warn_if_long(left: Unfinished, hardware: Hardware, share: float = 1) -> None:
     """Prints the estimate of a sweep that would take more than a day."""
-    rough = sum((spec.steps - step) * spec.step_seconds(hardware) for step, spec in left)
+    rough = sum((spec.total_steps - step) * spec.step_seconds(hardware) for step, spec in left)
     if rough > DAY / 10:
         console().print("This is a long sweep. Timing a few steps of it...")
         if (seconds := share * _costs(left, hardware, budget=0)["seconds"].sum()) > DAY:
@@ -90,7 +90,8 @@ def _costs(left: Unfinished, hardware: Hardware, budget: float) -> pd.DataFrame:
                 "method": spec.method.name,
                 "trials": len(spec.trials),
                 "compile_seconds": 0.0 if _program(spec) in compiled else timing.compiling,
-                "seconds": (spec.steps - step) * (timing.step + timing.task / setting.steps),
+                "seconds": (spec.total_steps - step)
+                * (timing.step + timing.task * setting.tasks / spec.total_steps),
                 "device_bytes": held * spec.peak_bytes + spec.experiment.examples.inputs.nbytes,
                 "checkpoint_bytes": len(spec.trials) * spec.state_bytes,
                 "result_bytes": _FILE_BYTES + len(spec.trials) * setting.tasks * _ROW_BYTES,
@@ -107,7 +108,7 @@ def _timings(
     kinds = {_kind(spec): spec for spec in specs}
     weights = dict.fromkeys(kinds, 0.0)
     for spec in specs:
-        weights[_kind(spec)] += spec.steps * spec.step_seconds(hardware)
+        weights[_kind(spec)] += spec.total_steps * spec.step_seconds(hardware)
     began, measured = time.perf_counter(), {}
     for kind in sorted(kinds, key=weights.__getitem__, reverse=True):
         spec = kinds[kind]

@@ -25,11 +25,11 @@ def deal(specs: Sequence[PackSpec], count: int) -> list[list[PackSpec]]:
     A shard is one stretch of the sweep, so that it compiles few programs. Cuts fall between
     seeds, since the configs of a seed share their batches, unless that is too coarse.
     """
-    total = sum(cost(spec) * spec.steps * len(spec.trials) for spec in specs)
+    total = sum(cost(spec) * spec.total_steps * len(spec.trials) for spec in specs)
     shards: list[list[PackSpec]] = [[] for _ in range(count)]
     before = 0
     for spec in specs:
-        each, width = cost(spec) * spec.steps, len(spec.configs)
+        each, width = cost(spec) * spec.total_steps, len(spec.configs)
         grain = width if each * width * count * _GRAINS <= total else 1
         trials = sorted(spec.trials, key=lambda trial: trial.seed)
         owners: dict[Trial, int] = {}

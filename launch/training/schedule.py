@@ -35,7 +35,7 @@ class Schedule:
         self._queue = list(specs)
         self.other_claims: list[Claim] = []
         self._pauses = {
-            t: spec.stop for spec in specs if spec.stop < spec.steps for t in spec.trials
+            t: spec.stop for spec in specs if spec.stop < spec.total_steps for t in spec.trials
         }
 
     @property
@@ -67,7 +67,7 @@ class Schedule:
 
     def complete(self, spec: PackSpec) -> None:
         """Counts a pack as finished, and deletes its checkpoints, unless it only had to pause."""
-        if spec.stop == spec.steps:
+        if spec.stop == spec.total_steps:
             self._store.finish(spec.trials)
 
     def halve(self, spec: PackSpec) -> None:
