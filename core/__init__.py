@@ -11,7 +11,7 @@ from core.nn.activations import Activation
 from core.nn.filters import Buffer, map_layers, parameters, weights
 from core.nn.layers import Conv, Dense
 from core.nn.model import Design, Forward, Model
-from core.nn.models import MLP, ResNet18
+from core.nn.models import MLP, ResNet18, ViT
 from core.nn.norms import BatchNorm, LayerNorm
 from core.nn.pooling import max_pool
 from core.nn.unit_paths import UnitPaths, map_units
@@ -48,6 +48,7 @@ __all__ = [
     "StepMeasure",
     "TaskMeasure",
     "UnitPaths",
+    "ViT",
     "View",
     "map_layers",
     "map_units",

@@ -1,16 +1,21 @@
 """Data as the engine takes it: examples that stay on the device, and blocks that index them."""
 
 import abc
+from collections.abc import Callable
+from typing import TypeVar, cast
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from equinox.internal import unvmap_any
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Shaped
 
 from core import tuning
 from core.nn.model import Inputs
+
+Tree = TypeVar("Tree")
 
 SPLITS = ("train", "validation", "test")
 REORDER_SCOPE = "reorder"
@@ -92,14 +97,45 @@ class Examples(eqx.Module):
         return rows.reshape(len(indices), *self.shape)
 
 
+class TrainingSet(eqx.Module):
+    """All of a task's training examples, in batches. A chunk is those of them that are as old.
+
+    Attributes:
+        ages: How many tasks ago each example arrived.
+        shares: One over the size of its chunk; 0 for padding.
+        examples, view: What turns indices into inputs. The engine fills them in on the device.
+    """
+
+    indices: Int[np.ndarray, "batches batch"]
+    targets: Shaped[np.ndarray, "batches batch ..."]
+    ages: Int[np.ndarray, "batches batch"]
+    shares: Float[np.ndarray, "batches batch"]
+    examples: Examples | None = None
+    view: View | None = None
+
+    def total(self, term: Callable[[Inputs, Array, Array, Array], Tree], zeros: Tree) -> Tree:
+        """Returns the sum over the batches of `term(inputs, targets, ages, shares)`."""
+        examples, view = cast(Examples, self.examples), cast(View, self.view)
+
+        def add(total: Tree, batch: tuple[Array, Array, Array, Array]) -> tuple[Tree, None]:
+            def more() -> Tree:
+                return optax.tree.add(total, term(view(examples.batch(batch[0])), *batch[1:]))
+
+            return jax.lax.cond(unvmap_any(batch[3].any()), more, lambda: total), None
+
+        batches = jax.tree.map(jnp.asarray, (self.indices, self.targets, self.ages, self.shares))
+        return jax.lax.scan(add, zeros, batches)[0]
+
+
 class Batches(eqx.Module):
-    """Consecutive batches of one task and seed."""
+    """Consecutive batches of one task and seed. Only `between_tasks` reads the `training_set`."""
 
     view: View
     indices: Int[np.ndarray, "steps batch"]
     targets: Shaped[np.ndarray, "steps batch ..."]
     class_mask: Bool[np.ndarray, " outputs"] | None = None
     augmentation: Augmentation | None = None
+    training_set: TrainingSet | None = None
 
 
 class EvalSet(eqx.Module):

@@ -35,6 +35,7 @@ class Hyperparameter:
         at_least, at_most, below: The valid values, where they are numbers.
         default: An option's value. A config names an option only where it differs from this,
             so adding an option to a method leaves its stored configs as they are.
+        listed: Whether it is part of a search space even while it keeps its default.
     """
 
     values: tuple[Value, ...] | LogUniform
@@ -44,6 +45,7 @@ class Hyperparameter:
     at_most: float = math.inf
     below: float = math.inf
     default: Value | None = None
+    listed: bool = True
 
     def replace(self, name: str, given: object) -> "Hyperparameter":
         """This hyperparameter with one value, a list or a range in place of its values."""
@@ -112,6 +114,11 @@ def searched(
 def option(default: Value, *alternatives: Value, **limits: float) -> Any:
     """Declares a field that keeps its default unless `hp.NAME` says otherwise."""
     return _field((default,), (default, *alternatives), default=default, **limits)
+
+
+def unlisted(default: Value, *alternatives: Value, **limits: float) -> Any:
+    """Declares an option that stays out of draws and results until `hp` or a preset sets it."""
+    return _field((default,), (default, *alternatives), default=default, listed=False, **limits)
 
 
 def declared(module: type[eqx.Module]) -> dict[str, Hyperparameter]:

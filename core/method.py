@@ -12,6 +12,7 @@ import optax
 from equinox.internal import unvmap_any
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, PyTree
 
+from core.data import TrainingSet
 from core.hyperparameters import Space, Value, declared
 from core.nn.filters import differentiate, parameters
 from core.nn.model import Design, Forward, Inputs, Model, apply_model
@@ -61,6 +62,7 @@ class Step:
         task_ends: If they do, the steps done at the end of each.
         tasks: Their number.
         before_task: What the shift does to the learner before each task.
+        training_set: Between tasks, the next one's examples: see `task_gradients`.
     """
 
     count: Int[Array, ""]
@@ -74,6 +76,7 @@ class Step:
     task_ends: Int[Array, " tasks"] | None = None
     tasks: int | Int[Array, ""] = 1
     before_task: tuple[Callable[[Learner, "Step"], Learner], ...] = ()
+    training_set: TrainingSet | None = None
 
     @property
     def task(self) -> Int[Array, ""]:
@@ -119,6 +122,28 @@ class Step:
             return self.objective.loss(self.forward(model).outputs, self.targets), None
 
         return differentiate(loss, model)[0]
+
+    def task_gradients(self, model: Model, weigh: Callable[[Array], Array]) -> Model:
+        """Returns the gradient of the loss on the task's whole training set, in scoring mode.
+
+        The loss is a sum over the chunks in which the examples arrived: each chunk's mean loss,
+        times `weigh(age)`, where its age is in tasks. Call it in `between_tasks`. Elsewhere, and
+        where batches come from no data set, this batch stands for the whole.
+        """
+
+        def gradients(inputs: Inputs, targets: Targets, ages: Array, shares: Array) -> Model:
+            def loss(model: Model) -> tuple[Array, None]:
+                outputs = self.forward(model, inputs, training=False).outputs
+                losses = self.objective.scores(outputs, targets)["loss"]
+                return (weigh(ages) * shares * losses).sum(), None
+
+            return differentiate(loss, model)[0]
+
+        if self.training_set is None:
+            size = len(self.inputs)
+            ages, shares = jnp.zeros(size, jnp.int32), jnp.full(size, 1 / size)
+            return gradients(self.inputs, self.targets, ages, shares)
+        return self.training_set.total(gradients, optax.tree.zeros_like(parameters(model)))
 
     def fresh_model(self) -> Model:
         """Returns a newly initialised model, drawn for this seed and step."""

@@ -11,11 +11,12 @@ import optax
 from jaxtyping import Array, ArrayLike, Float
 
 from core import tuning
-from core.hyperparameters import Value, declared
+from core.hyperparameters import Value
 from core.method import Feedback, Learner, Method, Step
 from core.nn.filters import differentiate, parameters, weights
 from core.nn.model import Forward, Model
-from core.optimizers import OPTIMIZERS, Optimizer
+from core.optimizers import OPTIMIZERS, Optimizer, create
+from core.schedule import Schedule
 
 
 class Rule(eqx.Module):
@@ -23,19 +24,14 @@ class Rule(eqx.Module):
 
     method: Method
     optimizer: Optimizer | None
+    schedule: Schedule = eqx.field(default_factory=lambda: create(Schedule, {}))
 
     @classmethod
     def create(cls, method: type[Method], values: Mapping[str, Value]) -> "Rule":
         """The rule of a config. Its `optimizer` names a shared one, unless the method has one."""
-
-        def pick(names: Mapping[str, Any]) -> dict[str, Any]:
-            return {name: values[name] for name in names if name in values}
-
-        own = method.create(pick(method.space()))
-        if method.defines("optimizer"):
-            return cls(own, None)
-        optimizer = OPTIMIZERS[str(values["optimizer"])]
-        return cls(own, optimizer(**pick(declared(optimizer))))
+        own = method.create({name: values[name] for name in method.space() if name in values})
+        shared = None if method.defines("optimizer") else OPTIMIZERS[str(values["optimizer"])]
+        return cls(own, shared and create(shared, values), create(Schedule, values))
 
     def transformation(self) -> optax.GradientTransformationExtraArgs:
         """The method's own optimiser, or else the shared one."""
@@ -70,11 +66,12 @@ class Rule(eqx.Module):
             gradients = optax.tree.add(jax.tree.map(tuning.bare, gradients), pull)
         feedback = Feedback(learner.model, scores["loss"], forward.activations, gradients)
         updates, optimizer_state = self.transformation().update(
-            gradients,
+            self.schedule.clipped(gradients),
             learner.optimizer_state,
             trained,
             **self.method.optimizer_arguments(learner, step, feedback),
         )
+        updates = self.schedule.scaled(updates, step)
         model = eqx.combine(optax.apply_updates(trained, updates), forward.model)
         learner = dataclasses.replace(learner, model=model, optimizer_state=optimizer_state)
         return self.method.after_step(learner, step, feedback), feedback, scores

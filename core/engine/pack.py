@@ -1,5 +1,6 @@
 """A pack: configs by seeds, trained together by one compiled program."""
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -93,6 +94,8 @@ class Pack:
     def _train(self, batches: Sequence[Batches], count: int, starts_task: bool) -> None:
         per = ("trial", "config", "seed", "seed", "pack", "pack")
         program = self.layout.program(trial.train, self.spec, per, donate=True)
+        if not self._method.defines("between_tasks"):
+            batches = [dataclasses.replace(it, training_set=None) for it in batches]
         placed = self.layout.place(stack(batches), "seed")
         start: Any = np.int32(count), np.bool_(starts_task), np.int32(self.spec.tasks)
         position = self.layout.place(Position(*start), "pack")

@@ -11,7 +11,7 @@ import optax
 from jaxtyping import Array, Bool, Float, Int, PyTree
 
 from core import diagnostics, tuning
-from core.boundary import Action
+from core.boundary import Action, restart_optimizer
 from core.data import SPLITS, Batches, EvalSet, Examples
 from core.diagnostics import Inspection, TaskMeasure
 from core.engine.source import Block, Carry, Source
@@ -135,7 +135,15 @@ def begin_block(
     learner = state.learner.replace(units_reset=units_reset)
     carry = Carry(learner, sums, position.count, state.source)
     block = Block(update, position.starts_task, seed, batches, examples)
-    return carry, block, lambda: step_at(carry.steps, *spec.source.peek(carry, block))
+
+    def first_step() -> Step:
+        step = step_at(carry.steps, *spec.source.peek(carry, block))
+        if batches.training_set is None or type(spec.source) is not Source:
+            return step
+        whole = dataclasses.replace(batches.training_set, examples=examples, view=batches.view)
+        return dataclasses.replace(step, training_set=whole)
+
+    return carry, block, first_step
 
 
 def train(
@@ -150,6 +158,8 @@ def train(
     """Returns the state after a block of steps, all of one task."""
     carry, block, first_step = begin_block(spec, state, rule, seed, batches, examples, position)
     actions = [(position.starts_task, action) for action in spec.before_task]
+    if rule.schedule.restart:
+        actions.append((position.starts_task, restart_optimizer))
     if rule.method.defines("between_tasks"):
         actions.insert(0, (position.starts_task & (position.count > 0), rule.method.between_tasks))
     for due, action in actions:

@@ -24,6 +24,7 @@ class Buffer(eqx.Module):
     value: PyTree
 
 
+_LAYERS = (Dense, Conv, eqx.nn.Linear, eqx.nn.Conv)
 _UNTRAINED = (Buffer, Statistics, eqx.nn.State, eqx.nn.StateIndex)
 _NORMS = (
     BatchNorm,
@@ -58,15 +59,29 @@ def map_layers(edit: Callable[[Layer], Any], model: Tree) -> Tree:
 
     Layers in a `Buffer` stay as they are.
     """
-
-    def is_layer(node: Any) -> bool:
-        return isinstance(node, Dense | Conv | eqx.nn.Linear | eqx.nn.Conv)
-
     return jax.tree.map(
-        lambda node: edit(node) if is_layer(node) else node,
+        lambda node: edit(node) if isinstance(node, _LAYERS) else node,
         model,
-        is_leaf=lambda node: is_layer(node) or isinstance(node, Buffer),
+        is_leaf=lambda node: isinstance(node, (*_LAYERS, Buffer)),
     )
+
+
+def nodes_of(kinds: Any, model: PyTree) -> list[Any]:
+    """Returns a model's parts of a class, or of a tuple of classes, outside its buffers."""
+    nodes = jax.tree.leaves(model, is_leaf=lambda node: isinstance(node, (kinds, Buffer)))
+    return [node for node in nodes if isinstance(node, kinds)]
+
+
+def layers_of(model: PyTree) -> list[Layer]:
+    """Returns the dense and convolutional layers, in the order in which `map_layers` meets them."""
+    return nodes_of(_LAYERS, model)
+
+
+def norm_scales(model: PyTree) -> list[Array]:
+    """Returns the learned scale of each norm that has one."""
+    norms = nodes_of(_NORMS, model)
+    scales = (it.scale if isinstance(it, BatchNorm | LayerNorm) else it.weight for it in norms)
+    return [scale for scale in scales if scale is not None]
 
 
 def _outside(tree: PyTree, kinds: tuple[type, ...]) -> PyTree[bool]:

@@ -13,10 +13,14 @@ Parameters = tuple[Float[Array, "outputs inputs *kernel"], Float[Array, " output
 
 @dataclasses.dataclass(frozen=True)
 class Initializer:
-    """Draws a weight of some shape, and its bias. The weight's variance is `gain` / fan-in."""
+    """Draws a weight of some shape, and its bias. The weight's variance is `gain` / fan-in.
+
+    The weights of a model's `output_layers()` are then multiplied by `head_scale`.
+    """
 
     draw: Callable[[PRNGKeyArray, tuple[int, ...]], Parameters]
     gain: float
+    head_scale: float = 1.0
 
     def __call__(self, key: PRNGKeyArray, shape: tuple[int, ...]) -> Parameters:
         return self.draw(key, shape)
@@ -36,10 +40,31 @@ def _uniform(key: PRNGKeyArray, shape: tuple[int, ...]) -> Parameters:
     )
 
 
+def _he_uniform(key: PRNGKeyArray, shape: tuple[int, ...]) -> Parameters:
+    draw = jax.nn.initializers.he_uniform(in_axis=1, out_axis=0)
+    return draw(key, shape), jnp.zeros(shape[0])
+
+
+def _he_normal(key: PRNGKeyArray, shape: tuple[int, ...]) -> Parameters:
+    draw = jax.nn.initializers.variance_scaling(2, "fan_in", "normal", in_axis=1, out_axis=0)
+    return draw(key, shape), jnp.zeros(shape[0])
+
+
 lecun_normal = Initializer(_lecun_normal, gain=1)
 """Truncated normal weights, and zero biases."""
 
 uniform = Initializer(_uniform, gain=1 / 3)
 """Weights and biases uniform in ±1 / √fan-in, the default of Equinox and PyTorch."""
 
-INITIALIZERS = {"lecun_normal": lecun_normal, "uniform": uniform}
+he_uniform = Initializer(_he_uniform, gain=2, head_scale=math.sqrt(0.5))
+"""Weights uniform in ±√(6 / fan-in), or ±√(3 / fan-in) in the head, and zero biases."""
+
+he_normal = Initializer(_he_normal, gain=2)
+"""Normal weights, and zero biases."""
+
+INITIALIZERS = {
+    "lecun_normal": lecun_normal,
+    "uniform": uniform,
+    "he_uniform": he_uniform,
+    "he_normal": he_normal,
+}

@@ -106,6 +106,10 @@ class Design:
         # A lambda in `__init__` would otherwise give each new model a structure of its own.
         return jax.tree.structure(self.outline).unflatten(jax.tree.leaves(_build(self, key)))
 
+    def structure(self) -> Any:
+        """Returns the model's tree structure. Unlike `outline`, it is not kept for later calls."""
+        return jax.tree.structure(jax.eval_shape(lambda: _build(self, jax.random.key(0))))
+
     def dense(self, inputs: int, outputs: int, *, key: PRNGKeyArray) -> Dense:
         """Returns a newly initialised dense layer."""
         return Dense(*self.initializer(key, (outputs, inputs)))
@@ -227,8 +231,14 @@ class _Function(eqx.Module):
         return getattr(self.function, name)  # Such as an `Activation`'s copies.
 
 
+def _head_weights(model: Model) -> list[Array]:
+    return [layer.weight for layer in model.output_layers()]
+
+
 def _build(design: Design, key: PRNGKeyArray) -> Model:
     model = design.model(design, key=key)
+    if (scale := design.initializer.head_scale) != 1:
+        model = eqx.tree_at(_head_weights, model, replace_fn=lambda weight: scale * weight)
     for path, leaf in jax.tree.leaves_with_path(model):
         if eqx.is_array(leaf) and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key):
             raise InputError(

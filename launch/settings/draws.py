@@ -14,10 +14,15 @@ Point = dict[str, Value]
 
 def independent(name: str, space: Space) -> Iterator[Point]:
     """Yields uniform draws without end, seeded by `name`. This is the paper's random search."""
-    generator = host_generator(0, f"configs of {name}")
+    # One uniform number per hyperparameter, so that pinning one leaves the others' draws alone. For
+    # the same reason, each of those that only join the space when they are set has its own numbers.
+    common = host_generator(0, f"configs of {name}")
+    generators = {
+        key: common if entry.listed else host_generator(0, f"{key} in configs of {name}")
+        for key, entry in space.items()
+    }
     while True:
-        # One uniform number per hyperparameter, so that pinning one leaves the others' draws alone.
-        yield {key: _quantile(entry, generator.random()) for key, entry in space.items()}
+        yield {key: _quantile(entry, generators[key].random()) for key, entry in space.items()}
 
 
 def paired(setting: str, searched: Spaces, shared: Mapping[str, Space]) -> Iterator[Point]:

@@ -48,12 +48,16 @@ class Keys:
         None, "units or filters per layer or stage", at_least=1, at_most=1_000_000
     )
     stem: int | None = _key(None, "the ResNet's first kernel", choices=(7, 3))
-    initializer: str | None = _key(None, "how weights start", choices=("lecun_normal", "uniform"))
+    initializer: str | None = _key(
+        None, "how weights start", choices=("lecun_normal", "uniform", "he_uniform", "he_normal")
+    )
     pool: int | None = _key(None, "average squares of this many pixels a side", at_least=1)
     size: int | None = _key(
         None, "resize your own images to this many pixels a side", at_least=1, at_most=4096
     )
-    scaling: str | None = _key(None, "of the inputs", choices=("standard", "symmetric", "none"))
+    scaling: str | None = _key(
+        None, "of the inputs", choices=("standard", "symmetric", "unit", "none")
+    )
     measures: Any = _key(None, "what to record beyond accuracy and loss", form="names")
     results: str | None = _key(
         None, "a file, folder, glob or path template to analyse, training nothing", form="text"

@@ -1,80 +1,68 @@
 """A method's search space, as a preset and the `hp` keys leave it."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from core import LogUniform, Method
 from core.errors import InputError, unknown
-from core.hyperparameters import Hyperparameter, Space, declared
-from core.optimizers import OPTIMIZERS
+from core.hyperparameters import Hyperparameter, Space
+from core.optimizers import OPTIMIZERS, PREFIX, SEARCHED, space_of
+from core.schedule import Schedule
 from launch.settings.components import Component
 from methods import METHODS
 
 Spaces = dict[str, Space]
 """One space for each shared optimiser that is searched. A method with its own has one, at ""."""
 
-_OPTIMIZER = Hyperparameter(tuple(OPTIMIZERS), str, choices=tuple(OPTIMIZERS))
+_OPTIMIZER = Hyperparameter(SEARCHED, str, choices=tuple(OPTIMIZERS))
 
 
 def check_names(hp: Iterable[str], methods: Iterable[Component[Method]]) -> None:
     """Refuses an `hp` key that none of the methods has."""
     plain, owned = {}, set()
     for method in methods:
-        for optimizer, space in of(method, {}, {}).items():
-            plain |= dict.fromkeys([*space, *(name.rpartition(".")[2] for name in space)])
-            owned |= {f"{owner}.{name}" for owner in _owners(method, optimizer) for name in space}
+        _check_fields(method)
+        for optimizer in [""] if method.cls.defines("optimizer") else OPTIMIZERS:
+            names = [*["optimizer"] * bool(optimizer), *_declared(optimizer), *method.cls.space()]
+            plain |= dict.fromkeys(key for name in names for key in _spellings(name))
+            owned |= {f"{owner}.{name}" for owner in _owners(method, optimizer) for name in names}
     for key in hp:
         if key not in plain and key not in owned:
-            valid = sorted(owned) if "." in key else plain
+            if PREFIX + key in plain:
+                raise InputError(f"hp.{key} is none of these methods'. Write hp.{PREFIX}{key}.")
+            valid = plain if "." not in key or key.startswith(PREFIX) else sorted(owned)
             raise unknown("hyperparameter for these methods", key, valid)
 
 
 def of(method: Component[Method], preset: Mapping[str, Any], hp: Mapping[str, Any]) -> Spaces:
     """Returns a method's spaces, with the values of the preset and then of `hp` in place."""
 
-    def settle(name: str, declaration: Hyperparameter, optimizer: str) -> Hyperparameter:
-        # In a combination, a name that several parts have comes with its part: `redo.period`.
-        keys = [name.rpartition(".")[2], name]
-        keys += [f"{owner}.{name}" for owner in _owners(method, optimizer)]
-        inherited = [f"{base}.{name}" for base in _bases(method, name)]
-        for source in (preset, method.cls.fixed, hp):
-            for key in (key for key in (*inherited, *keys) if key in source):
-                declaration = declaration.replace(key, source[key])
-        return declaration
-
     def settled(space: Space, optimizer: str) -> Space:
-        return {name: settle(name, entry, optimizer) for name, entry in space.items()}
+        def keys(name: str) -> list[str]:
+            owned = [f"{owner}.{name}" for owner in _owners(method, optimizer)]
+            return [*(f"{base}.{name}" for base in _bases(method, name)), *_spellings(name), *owned]
 
+        return _settled(space, keys, _inherited(preset, optimizer), method.cls.fixed, hp)
+
+    _check_fields(method)
     if method.cls.defines("optimizer"):
-        return {"": settled(method.cls.space(), "")}
-    common = {"optimizer": None} | declared(OPTIMIZERS["adam"])
-    for name in method.cls.fixed.keys() - common.keys():
-        raise unknown(f"name in {method.cls.__name__}.fixed", name, common)
-    for name in method.cls.space().keys() & common.keys():
-        raise InputError(
-            f"{method.cls.__name__}.{name} has the name of a hyperparameter of the shared "
-            "optimisers. Rename the field."
-        )
-    searched: Any = settle("optimizer", _OPTIMIZER, "").values
+        return {"": settled({**method.cls.space(), **_declared("")}, "")}
+    searched: Any = settled({"optimizer": _OPTIMIZER}, "")["optimizer"].values
     return {
         name: {
             "optimizer": _OPTIMIZER.replace("optimizer", name),
-            **settled({**declared(optimizer), **method.cls.space()}, name),
+            **settled({**_declared(name), **method.cls.space()}, name),
         }
-        for name, optimizer in OPTIMIZERS.items()
+        for name in OPTIMIZERS
         if name in searched
     }
 
 
 def shared(optimizer: str, preset: Mapping[str, Any], hp: Mapping[str, Any]) -> Space:
     """Returns a shared optimiser's space before any method narrows or replaces a part of it."""
-    space = declared(OPTIMIZERS[optimizer])
-    for source in (preset, hp):
-        for name in space:
-            for key in (key for key in (name, f"{optimizer}.{name}") if key in source):
-                space[name] = space[name].replace(key, source[key])
-    return space
+    sources = _inherited(preset, optimizer), hp
+    return _settled(_declared(optimizer), lambda name: [name, f"{optimizer}.{name}"], *sources)
 
 
 def size(space: Space) -> float:
@@ -96,6 +84,49 @@ def describe(spaces: Spaces) -> list[dict[str, Any]]:
         return values | {name: limit for name, limit in limits.items() if math.isfinite(limit)}
 
     return [{name: entry(found) for name, found in space.items()} for space in spaces.values()]
+
+
+def _declared(optimizer: str) -> Space:
+    """What methods share under that optimiser; under their own, at "", only the schedule."""
+    return (space_of(OPTIMIZERS[optimizer]) if optimizer else {}) | space_of(Schedule)
+
+
+def _settled(space: Space, keys: Callable[[str], list[str]], *sources: Mapping[str, Any]) -> Space:
+    """The space with the sources' values in place. Later sources win, and then later keys."""
+    found = {}
+    for name, entry in space.items():
+        given = [(key, source[key]) for source in sources for key in keys(name) if key in source]
+        for key, value in given:
+            entry = entry.replace(key, value)
+        if given or entry.listed:
+            found[name] = entry
+    return found
+
+
+def _spellings(name: str) -> list[str]:
+    """In a combination, a name that several parts have comes with its part: `redo.period`."""
+    return [name] if name.startswith(PREFIX) else [name.rpartition(".")[2], name]
+
+
+def _inherited(preset: Mapping[str, Any], optimizer: str) -> Mapping[str, Any]:
+    """AdamW searches what a preset gives Adam."""
+    if optimizer != "adamw":
+        return preset
+    adam = {key: values for key, values in preset.items() if key.startswith("adam.")}
+    return {key.replace("adam", "adamw", 1): values for key, values in adam.items()} | {**preset}
+
+
+def _check_fields(method: Component[Method]) -> None:
+    if method.cls.defines("optimizer"):
+        return
+    common = {"optimizer": None} | {name: None for key in OPTIMIZERS for name in _declared(key)}
+    for name in method.cls.fixed.keys() - common.keys():
+        raise unknown(f"name in {method.cls.__name__}.fixed", name, common)
+    for name in method.cls.space().keys() & common.keys():
+        raise InputError(
+            f"{method.cls.__name__}.{name} has the name of a hyperparameter of the shared "
+            "optimisers. Rename the field."
+        )
 
 
 def _bases(method: Component[Method], name: str) -> list[str]:

@@ -1,0 +1,98 @@
+"""The small convolutional networks of Kumar et al. (2023) and Dohare et al. (2024)."""
+
+import functools
+from typing import ClassVar
+
+import equinox as eqx
+import jax
+from jaxtyping import PRNGKeyArray
+
+from core.errors import InputError
+from core.nn.activations import Activation
+from core.nn.layers import Conv, Dense, Images
+from core.nn.model import Design, Forward, Model
+from core.nn.norms import LayerNorm
+from core.nn.pooling import max_pool
+from core.nn.units import Hidden
+
+
+class ConvNet(Model):
+    """Unpadded convolutions, each with the nonlinearity and a 2x2 max-pool, then dense layers.
+
+    The design's first widths are the filters, one for each of `kernels`. The others are the dense
+    hidden layers.
+    """
+
+    kernels: ClassVar[tuple[int, ...]]
+
+    layers: tuple[Conv | Dense, ...]
+    norms: tuple[LayerNorm | None, ...]
+    activation: Activation = eqx.field(static=True)
+
+    def __init__(self, design: Design, *, key: PRNGKeyArray) -> None:
+        self._check(design)
+        (height, width, inputs), copies = design.input_shape, design.activation.copies
+        layers, keys = [], iter(jax.random.split(key, len(design.widths) + 1))
+        for size, filters in zip(self.kernels, design.widths, strict=False):
+            layers.append(design.conv(inputs, filters, size, key=next(keys)))
+            height, width = ((side - size + 1) // 2 for side in (height, width))
+            inputs = copies * filters
+        inputs *= height * width
+        for outputs in (*design.widths[len(self.kernels) :], design.outputs):
+            layers.append(design.dense(inputs, outputs, key=next(keys)))
+            inputs = copies * outputs
+        self.layers, self.activation = tuple(layers), design.activation
+        self.norms = tuple(design.norm(size) for size in design.widths)
+
+    def __call__(self, inputs: Images, *, training: bool) -> Forward:
+        h, activations = inputs, []
+        for depth, (layer, norm) in enumerate(zip(self.layers, self.norms, strict=False), start=1):
+            z = layer(h)
+            h = self.activation(z if norm is None else norm(z))
+            activations.append(h)
+            if depth <= len(self.kernels):
+                h = max_pool(h, size=2, stride=2)
+            if depth == len(self.kernels):
+                h = h.transpose(0, 3, 1, 2).reshape(len(h), -1)  # As `Hidden` expects a flatten.
+        return Forward(self.layers[-1](h), tuple(activations), self, h)
+
+    def hidden(self) -> tuple[Hidden, ...]:
+        return tuple(
+            Hidden(self.layers[index], (self.layers[index + 1],), (norm,), self.activation.copies)
+            for index, norm in enumerate(self.norms)
+        )
+
+    def output_layers(self) -> tuple[Conv | Dense, ...]:
+        return (self.layers[-1],)
+
+    @classmethod
+    def _check(cls, design: Design) -> None:
+        name = f"model={cls.__name__.lower()}"
+        if len(design.input_shape) != 3:
+            raise InputError(f"{name} needs images, not feature vectors. Use model=mlp.")
+        height, width, _ = design.input_shape
+        least = functools.reduce(lambda side, size: 2 * side + size - 1, cls.kernels[::-1], 1)
+        if min(height, width) < least:
+            raise InputError(
+                f"{name} needs images of at least {least}x{least}, and these are "
+                f"{height}x{width}. Use pool=1 if they are pooled, or model=mlp."
+            )
+        if len(design.widths) < len(cls.kernels):
+            raise InputError(
+                f"{name} needs {len(cls.kernels)} numbers of filters and then the dense units, as "
+                f"in widths={list(cls.default_widths)}. It was given widths={list(design.widths)}."
+            )
+
+
+class ConvNet2(ConvNet):
+    """The network of Kumar et al. (2023): two 5x5 convolutions."""
+
+    default_widths: ClassVar = (16, 16, 100, 100)
+    kernels: ClassVar = (5, 5)
+
+
+class ConvNet3(ConvNet):
+    """The network of Continual ImageNet (Dohare et al., 2024): 5x5, 3x3 and 3x3 convolutions."""
+
+    default_widths: ClassVar = (32, 64, 128, 128, 128)
+    kernels: ClassVar = (5, 3, 3)

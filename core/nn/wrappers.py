@@ -1,0 +1,94 @@
+"""Models that hold another model and change how it is called."""
+
+import dataclasses
+import functools
+import itertools
+from typing import Any, ClassVar, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from core.nn.activations import Activation
+from core.nn.filters import Buffer
+from core.nn.model import Design, Forward, Inputs, Model, apply_model
+from core.nn.units import Hidden, Layer
+
+
+class Wrapper(Model):
+    """Holds the `network` that the seed would have drawn, and shows its attributes as its own."""
+
+    wrapped: ClassVar[type[Model]]
+
+    network: Model
+
+    @classmethod
+    def around(cls, design: Design) -> Design:
+        """Returns the design with its model inside a wrapper of this class."""
+        return dataclasses.replace(design, model=_subclass(cls, design.model))
+
+    @classmethod
+    def inside(cls, design: Design) -> Design:
+        """Returns the design of the network: the inverse of `around`."""
+        # The head is scaled once, when the wrapper is built.
+        initializer = dataclasses.replace(design.initializer, head_scale=1.0)
+        return dataclasses.replace(design, model=cls.wrapped, initializer=initializer)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name == "network":
+            raise AttributeError(name)
+        return getattr(self.network, name)
+
+    def hidden(self) -> tuple[Hidden, ...]:
+        return self.network.hidden()
+
+    def output_layers(self) -> tuple[Layer, ...]:
+        return self.network.output_layers()
+
+
+@functools.cache
+def _subclass(wrapper: type[Wrapper], model: type[Model]) -> type[Model]:
+    members = {
+        "wrapped": model,
+        "default_widths": model.default_widths,
+        "integer_inputs": model.integer_inputs,
+        "__init__": wrapper.__init__,
+        "__module__": model.__module__,  # A user's model is still checked as a user's.
+    }
+    metaclass: Any = type(wrapper)
+    return metaclass(model.__name__, (wrapper,), members)
+
+
+class TunedActivation(Wrapper):
+    """A network whose nonlinearity takes a number, such as a slope, and a random key.
+
+    The design's activation is one function `f(z, value, key)`, whose key is None in scoring. The
+    value is an array that is not trained, so configs that differ in it share a compiled program.
+    """
+
+    value: Buffer
+    design: Design = eqx.field(static=True)
+
+    def __init__(self, design: Design, *, key: PRNGKeyArray) -> None:
+        self.design = self.inside(design)
+        self.network, self.value = self.design.build(key=key), Buffer(jnp.zeros(()))
+
+    def at(self, value: Float[Array, ""]) -> Self:
+        """Returns the model with that value in its nonlinearity."""
+        return eqx.tree_at(lambda model: model.value, self, Buffer(jnp.asarray(value, float)))
+
+    def __call__(self, inputs: Inputs, *, training: bool, key: Any = None) -> Forward:
+        function: Any = self.design.activation.branches[0]
+        calls = itertools.count()
+
+        def activate(z: Array) -> Array:
+            own = jax.random.fold_in(key, next(calls)) if training else None
+            return function(z, self.value.value, own)
+
+        # A model keeps its activation as a static field, so the arrays move to another structure.
+        design = dataclasses.replace(self.design, activation=Activation((activate,)))
+        network = design.structure().unflatten(jax.tree.leaves(self.network))
+        forward = apply_model(network, inputs, training=training, key=key)
+        after = jax.tree.structure(self.network).unflatten(jax.tree.leaves(forward.model))
+        return forward._replace(model=eqx.tree_at(lambda model: model.network, self, after))
