@@ -2,19 +2,25 @@
 
 from core import Method
 from methods.adamw import AdamW
+from methods.aid import AID
 from methods.cbp import CBP
 from methods.crelu import CReLU, MatchedCReLU
+from methods.dash import DASH
+from methods.fire import FIRE
 from methods.fourier import Fourier
 from methods.full_reset import FullReset
 from methods.hare_tortoise import HareTortoise
+from methods.injection import Injection
 from methods.l2_init import L2Init
 from methods.layer_norm import LayerNorm
+from methods.leaky_relu import LeakyReLU
 from methods.normalize_project import NormalizeProject
 from methods.online import Online
 from methods.parseval import Parseval
 from methods.pgd import PGD
 from methods.redo import ReDo
 from methods.regrama import ReGraMa
+from methods.reset_head import ResetHead
 from methods.s_ewc import StreamingEWC
 from methods.s_mas import StreamingMAS
 from methods.s_rwalk import StreamingRWalk
@@ -23,6 +29,8 @@ from methods.sgdw import SGDW
 from methods.shrink_perturb import ShrinkPerturb
 from methods.shrink_perturb_step import ShrinkPerturbStep
 from methods.snr import SNR
+from methods.spectral import Spectral
+from methods.trac import TRAC
 from methods.upgd import UPGD, VARIANTS, upgd_w
 from methods.weight_clipping import WeightClipping
 
@@ -43,6 +51,14 @@ METHODS: dict[str, type[Method]] = {
     "parseval": Parseval,
     "normalize_project": NormalizeProject,
     "fourier": Fourier,
+    "leaky_relu": LeakyReLU,
+    "reset_head": ResetHead,
+    "spectral": Spectral,
+    "trac": TRAC,
+    "dash": DASH,
+    "fire": FIRE,
+    "aid": AID,
+    "injection": Injection,
     "upgd": UPGD,
     # One departure each. `methods.upgd.VARIANTS` has their combinations too.
     **{name: method for name, method in VARIANTS.items() if sum(method.variant) == 1},
@@ -57,27 +73,35 @@ METHODS: dict[str, type[Method]] = {
 }
 
 __all__ = [
+    "AID",
     "CBP",
+    "DASH",
+    "FIRE",
     "METHODS",
     "PGD",
     "SGDW",
     "SNR",
+    "TRAC",
     "UPGD",
     "AdamW",
     "CReLU",
     "Fourier",
     "FullReset",
     "HareTortoise",
+    "Injection",
     "L2Init",
     "LayerNorm",
+    "LeakyReLU",
     "MatchedCReLU",
     "NormalizeProject",
     "Online",
     "Parseval",
     "ReDo",
     "ReGraMa",
+    "ResetHead",
     "ShrinkPerturb",
     "ShrinkPerturbStep",
+    "Spectral",
     "StreamingEWC",
     "StreamingMAS",
     "StreamingRWalk",

@@ -1,11 +1,9 @@
-"""Self-Normalized Resets (Farias and Jozefiak)."""
+"""Self-Normalized Resets (Farias and Jozefiak, 2025)."""
 
-import math
 from typing import ClassVar
 
 import equinox as eqx
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from core import (
@@ -21,46 +19,48 @@ from core import (
     searched,
     when,
 )
+from core.hyperparameters import unlisted
+from methods.silences import Silences
 
-FIRST_THRESHOLD = 10
-LEAST_EXAMPLES = 100
-LENGTHS = np.unique(np.r_[1:64, np.geomspace(64, 2**30, 24 * 8 + 1).round()]).astype(np.int32)
-"""The lengths that a silence is recorded as: exact up to 64 steps, then rounded up by under 10%."""
+FIRST_BATCHES = 10
+LEAST_THRESHOLD = 100
+_LARGEST = 2**30 - 1  # Twice this still fits in 32 bits.
 
 
-class Watch(eqx.Module):
-    """What SNR knows about one hidden layer. Lengths are in steps, each a batch of examples.
+class SNRState(eqx.Module):
+    """What SNR knows about one hidden layer.
 
     Attributes:
-        silence: How long each unit has not fired.
-        threshold: The silence at which it is reset, before its bounds are applied.
-        records: How many of its silences have ended at each of `LENGTHS`.
+        silence: The steps for which each unit has not fired.
+        threshold: The silence, in examples, at which it is reset; 0 stands for ten batches.
+        due: Whether its silence reached the threshold in the last step.
+        records: The lengths of its silences since the last update of the thresholds.
     """
 
     silence: Int[Array, " units"]
     threshold: Int[Array, " units"]
-    records: Int[Array, "units lengths"]
-
-    def ending(self, ends: Bool[Array, " units"]) -> "Watch":
-        """With these units' silences recorded and over."""
-        column = jnp.searchsorted(LENGTHS, self.silence, method="compare_all")
-        counted = (ends & (self.silence > 0)).astype(jnp.int32)
-        records = self.records.at[jnp.arange(len(ends), dtype=column.dtype), column].add(counted)
-        return Watch(jnp.where(ends, 0, self.silence), self.threshold, records)
+    due: Bool[Array, " units"]
+    records: Silences
 
 
 class SNR(Method):
     """Resets a unit, as CBP does, once it has been silent for unusually long by its own record.
 
-    Every `update_every` tasks, a unit's threshold T falls to the `quantile` of its recorded
-    silences if that is below T, and doubles if not. A silence that ends in a reset is recorded too.
-    T starts at 10 batches, and stays between 100 examples and one task. Adam's count runs on.
+    A unit is silent in a batch with no positive activation. Every `update_every` tasks, its
+    threshold T falls to the `quantile` of its recorded silences if that is below T, and doubles if
+    not. It then stays at most `cap`, but at least 100. A silence that ends in a reset is recorded
+    too, and one longer than `cap` is not. Adam's count runs on.
+
+    All lengths are in examples. At 0, `first_threshold` is ten batches and `cap` is one task.
     """
 
+    version: ClassVar = 2
     roles: ClassVar = (RESETS_UNITS,)
 
     quantile: Float[Array, ""] = searched(0.9, 0.99, 0.999, at_least=0, at_most=1)
     update_every: Int[Array, ""] = searched(1, 4, 16, at_least=1)
+    first_threshold: Int[Array, ""] = unlisted(0, at_least=0, at_most=_LARGEST)
+    cap: Int[Array, ""] = unlisted(0, at_least=0, at_most=_LARGEST)
 
     def shape(self, design: Design) -> Design:
         if design.activation.copies > 1:
@@ -70,45 +70,46 @@ class SNR(Method):
             )
         return design
 
-    def init(self, model: Model) -> tuple[Watch, ...]:
+    def init(self, model: Model) -> tuple[SNRState, ...]:
         return tuple(
-            Watch(zeros, zeros + FIRST_THRESHOLD, jnp.zeros((len(zeros), len(LENGTHS)), jnp.int32))
+            SNRState(zeros, zeros + self.first_threshold, zeros > 0, Silences.empty(len(zeros)))
             for zeros in (jnp.zeros(units.size, jnp.int32) for units in model.hidden())
         )
 
     def between_tasks(self, learner: Learner, step: Step) -> Learner:
-        learner = self.before_step(learner, step)  # Resets that are due go by the old thresholds.
+        def adapt(state: SNRState) -> SNRState:
+            old = _threshold(state, step)
+            usual = state.records.quantile(self.quantile) * len(step.inputs)
+            new = jnp.minimum(jnp.where(usual < old, usual, 2 * old), self._cap(step))
+            threshold = jnp.maximum(new, LEAST_THRESHOLD)
+            return SNRState(state.silence, threshold, state.due, Silences.empty(len(old)))
+
         due = step.task % self.update_every == 0
-        watches = tuple(when(due, lambda w: self._adapted(w, step), w) for w in learner.memory)
-        return learner.replace(memory=watches)
+        return learner.replace(memory=tuple(when(due, adapt, state) for state in learner.memory))
 
     def before_step(self, learner: Learner, step: Step) -> Learner:
-        chosen = [w.silence >= _bounded(w.threshold, step) for w in learner.memory]
-
-        def reset(learner: Learner) -> Learner:
-            watches = tuple(map(Watch.ending, learner.memory, chosen))
-            return reset_units(learner, chosen, step).replace(memory=watches)
-
-        return when(jnp.concatenate(chosen).any(), reset, learner)
+        chosen = [state.due for state in learner.memory]
+        # Without the records, which the branch would copy.
+        bare = learner.replace(memory=None)
+        bare = when(jnp.concatenate(chosen).any(), lambda it: reset_units(it, chosen, step), bare)
+        return bare.replace(memory=learner.memory)
 
     def after_step(self, learner: Learner, step: Step, feedback: Feedback) -> Learner:
-        watches = []
-        layers = zip(learner.memory, learner.model.hidden(), feedback.activations, strict=True)
-        for watch, units, h in layers:
-            fired = units.mean(jnp.abs(h)) > 0
-            silence = jnp.where(fired, 0, watch.silence + 1)
-            watches.append(Watch(silence, watch.threshold, watch.ending(fired).records))
-        return learner.replace(memory=tuple(watches))
+        def record(state: SNRState, h: Float[Array, "batch ... units"]) -> SNRState:
+            fired = (h > 0).reshape(-1, h.shape[-1]).any(0)
+            silence = jnp.where(fired, state.silence, state.silence + 1)
+            examples = silence * len(step.inputs)
+            due = ~fired & (examples >= _threshold(state, step))
+            ends = fired | due
+            records = state.records.add(jnp.where(ends & (examples <= self._cap(step)), silence, 0))
+            return SNRState(jnp.where(ends, 0, silence), state.threshold, due, records)
 
-    def _adapted(self, watch: Watch, step: Step) -> Watch:
-        seen = watch.records.cumsum(1).astype(float)
-        usual = jnp.asarray(LENGTHS)[(seen >= self.quantile * seen[:, -1:]).argmax(1)]
-        old = _bounded(watch.threshold, step)
-        new = jnp.where(usual < old, usual, 2 * old)
-        threshold = jnp.where(seen[:, -1] > 0, new, watch.threshold)
-        return Watch(watch.silence, threshold, jnp.zeros_like(watch.records))
+        return learner.replace(memory=tuple(map(record, learner.memory, feedback.activations)))
+
+    def _cap(self, step: Step) -> Int[Array, ""]:
+        task = jnp.minimum(step.task_steps, _LARGEST // len(step.inputs)) * len(step.inputs)
+        return jnp.where(self.cap > 0, self.cap, task)
 
 
-def _bounded(threshold: Int[Array, " units"], step: Step) -> Int[Array, " units"]:
-    least = math.ceil(LEAST_EXAMPLES / len(step.inputs))
-    return jnp.minimum(jnp.maximum(threshold, least), step.task_steps)
+def _threshold(state: SNRState, step: Step) -> Int[Array, " units"]:
+    return jnp.where(state.threshold > 0, state.threshold, FIRST_BATCHES * len(step.inputs))

@@ -25,6 +25,13 @@ MEASURES: dict[str, type[StepMeasure | TaskMeasure]] = {
     "utility": UtilityCorrelations,
 }
 
+# Users' classes had these names first, and keep them. The version tells the two apart.
+_SINCE_RELEASE = (
+    *("leaky_relu", "reset_head", "spectral", "trac", "dash", "fire", "aid", "injection"),
+    *("random_labels", "five_plus_one", "class_pairs", "class_incremental", "slow_regression"),
+    *("warm_start", "growing", "vit", "convnet2", "convnet3"),
+)
+
 
 class Component(NamedTuple, Generic[Kind]):
     """A class, its name in the results table, and the version that its trials are stored under.
@@ -91,7 +98,7 @@ def measures(given: Sequence[object]) -> tuple[StepMeasure | TaskMeasure, ...]:
             raise InputError("measures=none stands alone. List only measures by name.")
         return ()
     found = {_find("measure", entry, MEASURES, StepMeasure, TaskMeasure) for entry in given}
-    taken = {*schema.COLUMNS, "units_reset", schema.RACE}
+    taken = {*schema.COLUMNS, "units_reset", schema.RACE, schema.SCORED}
     for entry in found:
         names = getattr(entry.cls, "names", None)
         if not isinstance(names, tuple | list) or not taken.isdisjoint(names):
@@ -124,6 +131,6 @@ def _find(kind: str, given: Any, built_in: Mapping[str, type], *bases: type) -> 
     for name, known in built_in.items():
         if known is cls:
             return Component(name, cls, version)
-    if (name := plugins.label(cls)) in built_in:
+    if (name := plugins.label(cls)) in built_in and name not in _SINCE_RELEASE:
         raise InputError(f"{name} is the name of a built-in {kind}. Rename your {cls.__name__}.")
     return Component(name, cls, f"{version}-{fingerprint(cls)}")

@@ -19,6 +19,7 @@ from core.rule import Rule
 from launch.planning.experiment import Trial
 from launch.planning.plan import PackSpec
 from launch.settings import components
+from launch.settings.components import Component
 from launch.store import archive, files
 from launch.store.archive import Archive
 from launch.store.folder import locate, manifest_of
@@ -75,7 +76,7 @@ def load_model(
     """
     path = locate(os.fspath(folder))
     try:
-        settings = manifest_of(path)["settings"]
+        manifest = manifest_of(path)
     except studies.InputError as error:
         raise InputError(str(error)) from error
     kept = Models(path)
@@ -85,10 +86,14 @@ def load_model(
     named = method is None or any(method == trial.method for trial in kept.archives)
     name = method if named else components.method(method).name
     trial = _find(list(kept.archives), setting=setting, method=name, config=config, seed=seed)
-    found, identity = kept.archives[trial], settings[trial.setting]
+    found, identity = kept.archives[trial], manifest["settings"][trial.setting]
     (part,) = found.parts
+    network = components.model(model or identity["model"])
+    learner = components.method(method or trial.method)
+    _check_not_namesake("model", network, identity["model_version"])
+    _check_not_namesake("method", learner, manifest["methods"][trial.method])
     design = Design(
-        components.model(model or identity["model"]).cls,
+        network.cls,
         tuple(part.about["input_shape"]),
         outputs=part.about["outputs"],
         widths=tuple(identity["widths"]),
@@ -98,7 +103,7 @@ def load_model(
         native_convolutions=tuning.current().native_windows,
     )
     values = part.about["configs"][trial.config]
-    rule = Rule.create(components.method(method or trial.method).cls, values)
+    rule = Rule.create(learner.cls, values)
     outline = rule.method.shape(design).outline
     try:
         models = checkpoint.unflatten(outline, found.load(part).state)
@@ -109,6 +114,15 @@ def load_model(
         ) from error
     row = part.trials.index(trial)
     return combined(jax.tree.map(lambda leaf: jnp.asarray(leaf[row]), models))
+
+
+def _check_not_namesake(key: str, found: Component[Any], stored: int | str) -> None:
+    """Refuses a built-in class in place of a user's own, whose version ends in a digest."""
+    if "-" in str(stored) and "-" not in str(found.version):
+        raise InputError(
+            f"These trials used a {key} of your own, not the built-in {found.name}. Give {key}= as "
+            "it was given to the launch."
+        )
 
 
 def _find(trials: list[Trial], **wanted: object) -> Trial:

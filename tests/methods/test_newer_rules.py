@@ -11,7 +11,6 @@ from core import InputError
 from core.nn.initializers import uniform
 from launch.settings import components
 from methods import METHODS
-from methods.snr import LENGTHS
 from tests.harness import ADAM, SGD, TINY_MLP, TINY_RESNET, Stepper, batches, dense_layers
 from tests.methods.test_rules import (
     Plain,
@@ -150,12 +149,11 @@ def test_snr():
         reset_the_overdue(x, y)
         if count and count % task == 0:
             ours.learner = ours.hook("between_tasks", x, y)
-        for unit in (unit for unit in units if count % (2 * task) == 0 and records[unit]):
-            usual = np.quantile(records[unit], 0.6, method="inverted_cdf")
+        for unit in (unit for unit in units if count and count % (2 * task) == 0):
+            usual = np.quantile(records[unit] or [0], 0.6, method="inverted_cdf")
             new = usual if usual < threshold[unit] else 2 * threshold[unit]
             threshold[unit], records[unit] = min(max(new, 100 / batch), task), []
             seen_thresholds.add(threshold[unit])
-        reset_the_overdue(x, y)  # A threshold may have fallen below a running silence.
         seen = forward(plain.layers, x)[1][1:]
         ours.step(x, y)
         plain.step(x, y)
@@ -169,11 +167,6 @@ def test_snr():
         *map(jax.tree.leaves, (ours.learner.model, plain.layers)), strict=True
     ):
         np.testing.assert_allclose(found, expected, atol=1e-6)
-
-
-def test_snr_rounds_long_silences_up_by_under_a_tenth():
-    assert LENGTHS[:64].tolist() == list(range(1, 65))
-    assert (LENGTHS[64:] / LENGTHS[63:-1]).max() < 1.1
 
 
 def test_a_combination_applies_each_part_with_its_own_memory():

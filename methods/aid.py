@@ -1,0 +1,35 @@
+"""AID: activation by interval-wise dropout (Park et al., 2025)."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from core import Activation, Design, Learner, Method, Model, Step, searched
+from core.nn.wrappers import TunedActivation
+
+
+def _aid(z: Array, p: Float[Array, ""], key: PRNGKeyArray | None) -> Array:
+    positive = p if key is None else jax.random.bernoulli(key, p, z.shape).astype(z.dtype)
+    return jnp.where(z > 0, positive, 1 - positive) * z
+
+
+class AID(Method):
+    """In training, each element of h is max(z, 0) with probability `p`, and min(z, 0) otherwise.
+
+    Scoring takes the mean, p max(z, 0) + (1 - p) min(z, 0). At p = 1 it is ReLU.
+    """
+
+    p: Float[Array, ""] = searched(0.7, 0.8, 0.9, 0.99, at_least=0, at_most=1)
+
+    def shape(self, design: Design) -> Design:
+        return TunedActivation.around(dataclasses.replace(design, activation=Activation((_aid,))))
+
+    def prepare(self, model: Any) -> Model:
+        return model.at(self.p)
+
+    def before_step(self, learner: Learner, step: Step) -> Learner:
+        # In a combination, another part may have put a fresh model in place.
+        return learner.replace(model=self.prepare(learner.model))

@@ -1,0 +1,30 @@
+"""Leaky ReLU: the cheapest strong control."""
+
+import dataclasses
+from typing import Any
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from core import Activation, Design, Learner, Method, Model, Step, searched
+from core.nn.wrappers import TunedActivation
+
+
+def _leaky(z: Array, slope: Float[Array, ""], key: Any) -> Array:
+    return jnp.where(z > 0, z, slope * z)
+
+
+class LeakyReLU(Method):
+    """h = max(z, slope z), so a unit's gradient never vanishes."""
+
+    slope: Float[Array, ""] = searched(0.01, 0.1, 0.3, 0.6, 0.9, at_least=0, at_most=1)
+
+    def shape(self, design: Design) -> Design:
+        return TunedActivation.around(dataclasses.replace(design, activation=Activation((_leaky,))))
+
+    def prepare(self, model: Any) -> Model:
+        return model.at(self.slope)
+
+    def before_step(self, learner: Learner, step: Step) -> Learner:
+        # In a combination, another part may have put a fresh model in place.
+        return learner.replace(model=self.prepare(learner.model))

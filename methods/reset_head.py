@@ -1,0 +1,64 @@
+"""Resetting the last layers (Nikishin et al., 2022)."""
+
+from typing import Any, ClassVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Int, PyTree
+
+from core import Design, InputError, Learner, Method, Step, option, parameters
+from core.method import REINITIALISES
+from core.nn.unit_paths import by_path
+from core.reset import Change, update_optimizer_state
+
+
+class ResetHead(Method):
+    """Between tasks, the output layer gets fresh weights and biases, and its moments start again.
+
+    With `layers` above 1, so do the incoming weights and biases of the last hidden layers.
+    """
+
+    roles: ClassVar = (REINITIALISES,)
+
+    layers: Int[Array, ""] = option(1, at_least=1)
+
+    def shape(self, design: Design) -> Design:
+        check_head("reset_head", design)
+        return design
+
+    def between_tasks(self, learner: Learner, step: Step) -> Learner:
+        model, depth = learner.model, len(learner.model.hidden())
+        marks = mark(jax.tree.map(lambda _: False, model), lambda it: it.output_layers(), True)
+        for index in range(depth):
+            chosen = self.layers > depth - index
+            marks = mark(marks, lambda it, index=index: it.hidden()[index].producer, chosen)
+        return renew(learner, step, marks)
+
+
+def check_head(method: str, design: Design) -> None:
+    """Refuses a model that does not say which layers are its head."""
+    if not design.outline.output_layers():
+        raise InputError(
+            f"{method} cannot run on {design.model.__name__}, which names no head. Give it a "
+            "method output_layers(), as in `return (self.head,)`."
+        )
+
+
+def mark(marks: PyTree, where: Any, value: Any) -> PyTree:
+    """Returns a model-shaped tree of truth values, with `value` at each array of `where(model)`."""
+    leaves, structure = jax.tree.flatten(marks)
+    chosen = set(jax.tree.leaves(where(structure.unflatten(range(len(leaves))))))
+    return structure.unflatten(value if i in chosen else leaf for i, leaf in enumerate(leaves))
+
+
+def renew(learner: Learner, step: Step, marks: PyTree) -> Learner:
+    """Takes the marked parameters from a fresh model, and restarts their optimiser state."""
+    fresh = jax.tree.map(jnp.where, *map(parameters, (marks, step.fresh_model(), learner.model)))
+    changes = {
+        path: [Change(jnp.asarray(marked), restarts=True)]
+        for path, marked in by_path(parameters(marks)).items()
+        if marked is not None and marked is not False
+    }
+    state = update_optimizer_state(learner.optimizer_state, fresh, changes, step.optimizer.init)
+    return learner.replace(model=eqx.combine(fresh, learner.model), optimizer_state=state)

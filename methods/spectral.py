@@ -1,0 +1,52 @@
+"""Spectral regularisation (Lewandowski et al., 2025)."""
+
+from typing import ClassVar
+
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Float
+
+from core import Learner, Method, Model, Step, searched, squared_norm
+from core.nn.filters import layers_of, norm_scales
+from core.nn.units import Layer
+
+Vectors = tuple[Float[Array, " outputs"], Float[Array, " inputs"]]
+
+
+class Spectral(Method):
+    """A loss term strength Σ ((σ² - 1)² + ‖b‖⁴) over the layers, the head included.
+
+    σ is a weight's largest singular value, tracked by one power iteration per step. Each scale γ
+    of a norm adds (γ² - 1)².
+    """
+
+    fixed: ClassVar = {"l2": 0.0}
+
+    strength: Float[Array, ""] = searched(1e-2, 1e-3, 1e-4, at_least=0)
+
+    def init(self, model: Model) -> list[Vectors]:
+        shapes = (_matrix(layer).shape for layer in layers_of(model))
+        return [(jnp.full(rows, rows**-0.5), jnp.zeros(columns)) for rows, columns in shapes]
+
+    def before_step(self, learner: Learner, step: Step) -> Learner:
+        return learner.replace(memory=list(map(_iterate, layers_of(learner.model), learner.memory)))
+
+    def penalty(self, learner: Learner) -> Float[Array, ""]:
+        gaps = [jnp.square(scale) - 1 for scale in norm_scales(learner.model)]
+        for layer, (u, v) in zip(layers_of(learner.model), learner.memory, strict=True):
+            gaps += [jnp.square(u @ (_matrix(layer) @ v)) - 1, squared_norm(layer.bias)]
+        return self.strength * squared_norm(gaps)
+
+
+def _iterate(layer: Layer, vectors: Vectors) -> Vectors:
+    def unit(new: Array, old: Array) -> Array:
+        norm = optax.tree.norm(new)  # A head that a protocol has zeroed keeps its old vectors.
+        return jnp.where(norm > 0, new / jnp.where(norm > 0, norm, 1), old)
+
+    u, v = vectors
+    v = unit(u @ _matrix(layer), v)
+    return unit(_matrix(layer) @ v, u), v
+
+
+def _matrix(layer: Layer) -> Float[Array, "outputs inputs"]:
+    return layer.weight.reshape(len(layer.weight), -1)

@@ -1,0 +1,64 @@
+"""TRAC (Muppidi et al., 2024)."""
+
+import math
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Float
+
+from core import Feedback, Learner, Method, Model, Step, parameters
+
+DISCOUNTS = (0.9, 0.99, 0.999, 0.9999, 0.99999, 0.999999)
+TINY = 1e-8
+"""The first sigma, the scale of a tuner, and what is added to denominators."""
+
+
+class TRACState(eqx.Module):
+    """θ₀, θ - θ₀, and the tuners: one for each of `DISCOUNTS`.
+
+    The offset starts near 1e-9, far below what float32 could resolve in θ itself.
+    """
+
+    start: Model
+    offset: Model
+    variance: Float[Array, " tuners"]
+    sigma: Float[Array, " tuners"]
+    scales: Float[Array, " tuners"]
+
+
+class TRAC(Method):
+    """θ = θ₀ + max(S, 0) Δ, where Δ sums the optimiser's updates and S tunes itself.
+
+    S grows while the gradient asks for more of Δ, and shrinks when it asks for less. Once it is
+    negative, θ stays at θ₀ for good, which small batches make likely.
+    """
+
+    def init(self, model: Model) -> TRACState:
+        start, zeros = parameters(model), jnp.zeros(len(DISCOUNTS))
+        return TRACState(start, optax.tree.zeros_like(start), zeros, zeros + TINY, zeros)
+
+    def after_step(self, learner: Learner, step: Step, feedback: Feedback) -> Learner:
+        state, before, beta = learner.memory, parameters(feedback.model), jnp.array(DISCOUNTS)
+        offset = jax.tree.map(_offset, before, state.start, state.offset)
+        delta = optax.tree.scale(1 / (state.scales.sum() + TINY), offset)
+        h = optax.tree.vdot(feedback.gradients, delta)
+        variance, sigma = beta**2 * state.variance + h**2, beta * state.sigma - h
+        scales = TINY * erfi(sigma / (jnp.sqrt(2 * variance) + TINY)) / erfi(math.sqrt(0.5))
+        update = optax.tree.sub(parameters(learner.model), before)
+        offset = optax.tree.scale(jnp.maximum(scales.sum(), 0), optax.tree.add(delta, update))
+        model = eqx.combine(optax.tree.add(state.start, offset), learner.model)
+        state = TRACState(state.start, offset, variance, sigma, scales)
+        return learner.replace(model=model, memory=state)
+
+
+def erfi(x: Float[Array, "..."] | float) -> Float[Array, "..."]:
+    """Returns the imaginary error function, -i erf(ix)."""
+    return 2 / math.sqrt(math.pi) * jnp.exp(jnp.square(x)) * jax.scipy.special.dawsn(x)
+
+
+def _offset(weight: Array, start: Array, stored: Array) -> Array:
+    """θ - θ₀: as it was stored, unless a reset or the protocol has since changed θ."""
+    rounding = 2 * jnp.finfo(weight.dtype).eps * jnp.abs(weight)
+    return jnp.where(jnp.abs(weight - (start + stored)) <= rounding, stored, weight - start)
