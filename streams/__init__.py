@@ -1,5 +1,43 @@
 """Data sets, the shifts that turn them into tasks, and their Grain loader."""
 
-from streams.shifts import SHIFTS, Noisy, Permuted, Shift, Shuffled, Stationary, Task
+from streams.benchmarks import (
+    ClassIncremental,
+    ClassPairs,
+    FivePlusOne,
+    Growing,
+    RandomLabels,
+    SlowRegression,
+    WarmStart,
+)
+from streams.shifts import Noisy, Permuted, Shift, Shuffled, Stationary, Task
 
-__all__ = ["SHIFTS", "Noisy", "Permuted", "Shift", "Shuffled", "Stationary", "Task"]
+SHIFTS: dict[str, type[Shift]] = {
+    "shuffled": Shuffled,
+    "permuted": Permuted,
+    "noisy": Noisy,
+    "stationary": Stationary,
+    "random_labels": RandomLabels,
+    "five_plus_one": FivePlusOne,
+    "class_pairs": ClassPairs,
+    "class_incremental": ClassIncremental,
+    "warm_start": WarmStart,
+    "growing": Growing,
+    "slow_regression": SlowRegression,
+}
+
+__all__ = [
+    "SHIFTS",
+    "ClassIncremental",
+    "ClassPairs",
+    "FivePlusOne",
+    "Growing",
+    "Noisy",
+    "Permuted",
+    "RandomLabels",
+    "Shift",
+    "Shuffled",
+    "SlowRegression",
+    "Stationary",
+    "Task",
+    "WarmStart",
+]

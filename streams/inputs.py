@@ -18,7 +18,8 @@ def prepare(dataset: Dataset, pool: int = 1, scaling: str = "standard") -> Examp
         dataset: The data set.
         pool: The side of the squares of pixels that are averaged into one.
         scaling: `standard` gives each channel of the training inputs mean 0 and deviation 1.
-            `symmetric` maps bytes to [-1, 1] and leaves floats alone. `none` changes nothing.
+            `symmetric` maps bytes to [-1, 1], and `unit` to [0, 1]; both leave floats alone.
+            `none` changes nothing.
     """
     inputs = _pooled(np.concatenate([dataset.train_inputs, dataset.test_inputs]), pool)
     centre, deviation = 0.0, 1.0
@@ -26,6 +27,8 @@ def prepare(dataset: Dataset, pool: int = 1, scaling: str = "standard") -> Examp
         centre, deviation = _moments(inputs[: len(dataset.train_inputs)])
     elif scaling == "symmetric" and inputs.dtype == np.uint8:
         centre = deviation = 127.5
+    elif scaling == "unit" and inputs.dtype == np.uint8:
+        deviation = 255.0
     shape = inputs.shape[1:]
     centre, scale = (
         np.broadcast_to(values, shape).astype(np.float32).ravel()

@@ -32,6 +32,9 @@ class Task:
         augmentation: Applied on the device to training batches alone, before the view.
         inputs: Every example's input before it is standardised, to compute targets from.
         seed, steps: The trial's seed, and the task's length, which `Shift.task_length` sets.
+        batch_size: The examples per step.
+        ages: Where the training set grows, how many tasks ago each example of the data set
+            arrived. DASH weighs examples by it. None means that all are new.
     """
 
     train: Indices
@@ -46,6 +49,17 @@ class Task:
     inputs: Shaped[np.ndarray, "examples ..."] | None = dataclasses.field(default=None, repr=False)
     seed: int = 0
     steps: int | None = None
+    batch_size: int = 1
+    ages: Int[np.ndarray, " examples"] | None = None
+
+    def class_count(self, shift: str) -> int:
+        """Returns the number of classes, or refuses a regression in the name of that shift."""
+        if self.classes is None:
+            raise InputError(
+                f"The {shift} shift needs class labels, which a regression does not have. "
+                "Use streams=[permuted] or streams=[stationary]."
+            )
+        return self.classes
 
     def seed_generator(self, purpose: str) -> np.random.Generator:
         """Returns a generator that gives the same draws in every task of this seed.
@@ -82,6 +96,10 @@ class Shift(abc.ABC):
         """Returns the number of steps in task `index`, given the launch's `steps=`."""
         return steps
 
+    def is_scored(self, index: int) -> bool:
+        """Returns whether task `index` counts in a trial's score. Its row is stored either way."""
+        return True
+
     def head_size(self, base: Task) -> int:
         """Returns the number of the model's outputs."""
         return base.classes or base.targets.shape[-1]
@@ -107,7 +125,7 @@ class Shuffled(Shift):
     """Labels go through a fresh permutation of the classes."""
 
     def __call__(self, base: Task, index: int, tasks: int, generator: np.random.Generator) -> Task:
-        renamed = generator.permutation(_classes(base, "shuffled")).astype(base.targets.dtype)
+        renamed = generator.permutation(base.class_count("shuffled")).astype(base.targets.dtype)
         return base.replace(targets=renamed[base.targets])
 
 
@@ -139,7 +157,7 @@ class Noisy(Shift):
         probability = 0.5 * (tasks - 1 - index) / max(tasks - 1, 1)
         corrupted = generator.random(len(base.targets)) < probability
         corrupted[base.test] = False
-        noise = generator.integers(_classes(base, "noisy"), size=len(corrupted))
+        noise = generator.integers(base.class_count("noisy"), size=len(corrupted))
         return base.replace(
             train=base.train[index * size : (index + 1) * size],
             targets=np.where(corrupted, noise.astype(base.targets.dtype), base.targets),
@@ -151,20 +169,3 @@ class Stationary(Shift):
 
     def __call__(self, base: Task, index: int, tasks: int, generator: np.random.Generator) -> Task:
         return base
-
-
-def _classes(base: Task, shift: str) -> int:
-    if base.classes is None:
-        raise InputError(
-            f"The {shift} shift changes class labels, which a regression does not have. "
-            "Use streams=[permuted] or streams=[stationary]."
-        )
-    return base.classes
-
-
-SHIFTS: dict[str, type[Shift]] = {
-    "shuffled": Shuffled,
-    "permuted": Permuted,
-    "noisy": Noisy,
-    "stationary": Stationary,
-}

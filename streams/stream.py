@@ -7,9 +7,9 @@ from numbers import Integral
 
 import jax
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 
-from core.data import Batches, EvalSet, Examples, Reorder
+from core.data import Batches, EvalSet, Examples, Reorder, TrainingSet
 from core.engine.user_errors import user_code_errors
 from core.errors import InputError
 from core.objectives import Classification, Objective, Regression
@@ -63,6 +63,15 @@ class Stream:
         return self.lengths.cumsum()
 
     @functools.cached_property
+    def scored(self) -> Bool[np.ndarray, " tasks"]:
+        """Whether each task counts in a trial's score."""
+        with user_code_errors(f"{self._name}.is_scored"):
+            found = np.array([bool(self.shift.is_scored(index)) for index in range(self.tasks)])
+        if not found.any():
+            raise InputError(f"{self._name} scores none of its tasks={self.tasks}. Ask for more.")
+        return found
+
+    @functools.cached_property
     def outputs(self) -> int:
         """The size of the model's head."""
         with user_code_errors(f"{self._name}.head_size"):
@@ -107,7 +116,7 @@ class Stream:
             raise InputError(f'{name}.metric must name a column, as in "online_accuracy".')
         indices = np.zeros(self.batch_size, np.int32)
         inputs = jax.eval_shape(Examples.batch, self.examples, indices)
-        for index in sorted({0, self.tasks - 1}):
+        for index in sorted({0, int(self.scored.argmax()), self.tasks - 1}):
             task = self.task(seed=0, index=index)
             if jax.eval_shape(lambda view, x: view(x), task.view, inputs).shape != shape:
                 raise InputError(f"The view of {name} must keep the inputs' shape {shape[1:]}.")
@@ -122,7 +131,9 @@ class Stream:
             for epoch in range(first // size, math.ceil(last / size))
         ]
         walk = np.concatenate(epochs)[first % size :][: last - first]
-        return _select(task, walk.reshape(stop - start, self.batch_size))
+        batches = _select(task, walk.reshape(stop - start, self.batch_size))
+        whole = training_set(task, len(self.dataset.train_targets))
+        return dataclasses.replace(batches, training_set=whole)
 
     def eval_set(self, task: Task, batches: int) -> EvalSet:
         """The examples that a task is scored on, padded to that many batches."""
@@ -147,6 +158,8 @@ class Stream:
         name, size, mask, targets = self._name, self.outputs, task.class_mask, task.targets
         if targets.shape[:1] != (examples,):
             raise InputError(f"{name} must keep one target for every example of the data set.")
+        if task.ages is not None and (task.ages.shape != (examples,) or task.ages.min() < 0):
+            raise InputError(f"{name} must give each example of the data set an age of 0 or more.")
         if mask is not None and (np.shape(mask) != (size,) or np.asarray(mask).dtype != bool):
             raise InputError(f"{name} must give task {index} a class_mask of {size} truth values.")
         if isinstance(self.objective, Regression) and targets.shape[1:][-1:] != (size,):
@@ -193,7 +206,18 @@ class Stream:
             classes=data.classes,
             inputs=inputs,
             seed=seed,
+            batch_size=self.batch_size,
         )
+
+
+def training_set(task: Task, most: int) -> TrainingSet:
+    """Returns up to `most` of a task's training examples, padded to one shape for all tasks."""
+    train, shape = task.train[:most], (math.ceil(most / EVAL_BATCH), EVAL_BATCH)
+    indices = np.resize(train, shape).astype(np.int32)
+    ages = np.zeros_like(indices) if task.ages is None else task.ages[indices].astype(np.int32)
+    real, shares = ages.ravel()[: len(train)], np.zeros(indices.size)
+    shares[: len(train)] = 1 / np.bincount(real)[real]
+    return TrainingSet(indices, task.targets[indices], ages, shares.reshape(shape))
 
 
 def _augmented(task: Task, inputs: jax.ShapeDtypeStruct) -> jax.ShapeDtypeStruct:

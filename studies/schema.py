@@ -14,6 +14,8 @@ COLUMNS = (*TRIAL, "task", *ACCURACIES, *LOSSES, "diverged", "score_rule", "step
 HP = "hp."
 RACE = "race"
 """A raced table's column that says whether a row served `selection` or was `held_out`."""
+SCORED = "task_scored"
+"""A column that is false in the tasks that a benchmark leaves out of a trial's score."""
 SCORE_RULES = ("mean", "final")
 
 METRICS = ("test_accuracy", "online_accuracy")

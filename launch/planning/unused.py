@@ -34,7 +34,7 @@ def _without_effect(keys: Keys, experiments: Sequence[Experiment]) -> Iterator[s
     storing = [name for name in _OF_STORING if keys.given.get(name, ("none",)) != ("none",)]
     if keys.eager and (idle := storing + ["search"] * (keys.search == "race")):
         yield f"eager=true stores and reports nothing, so it ignores {listing(idle)}."
-    stemless = (MODELS["mlp"], MODELS["cnn"])
+    stemless = [model for name, model in MODELS.items() if name != "resnet18"]
     if keys.stem and all(entry.design.model in stemless for entry in experiments):
         yield f"stem={keys.stem} has no effect: only a ResNet has a stem."
     searched = {

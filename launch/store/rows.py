@@ -9,7 +9,7 @@ from jaxtyping import Bool, Shaped
 from core.engine.checkpoint import Arrays
 from launch.planning.experiment import Trial
 from launch.planning.plan import PackSpec
-from studies.schema import COLUMNS
+from studies.schema import COLUMNS, SCORED
 
 
 def extend(
@@ -60,6 +60,8 @@ def table(spec: PackSpec, history: Arrays) -> pd.DataFrame:
         steps=np.tile(stream.lengths[:tasks], len(spec.trials)),
         parameters=spec.problem.design.parameter_count,
     )
+    if not stream.scored.all():
+        frame[SCORED] = np.tile(stream.scored[:tasks], len(spec.trials)).astype(float)
     for name in sorted(history.keys() - {"diverged"}):
         at_chance = name in COLUMNS and name.endswith("_accuracy")
         failed = 1 / spec.problem.design.outputs if at_chance else np.nan

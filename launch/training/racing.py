@@ -79,8 +79,11 @@ class MethodRace:
         if not (criterion := Criterion.of(measured, keys.analysis, stream.shift.metric)):
             return labels  # Every trial has diverged.
         columns = found.reindex(columns=list({criterion.selector, criterion.tie_break}))
+        scored = stream.scored[:tasks]
+        if not scored.any():
+            return labels
         score, loss = (
-            columns[name].to_numpy(float).reshape(len(labels), -1, tasks)
+            columns[name].to_numpy(float).reshape(len(labels), -1, tasks)[..., scored]
             for name in (criterion.selector, criterion.tie_break)
         )
         order = race.ranking(criterion.sign * score, loss, self._rule, Draws(1, 0))

@@ -8,7 +8,7 @@ from core.errors import InputError, unknown
 from streams.datasets import cifar, embedded, mini_imagenet, mnist, own
 from streams.datasets.dataset import Dataset
 
-_EMBEDDED = {"sample": embedded.sample, "sums": embedded.sums}
+_EMBEDDED = {"sample": embedded.sample, "sums": embedded.sums, "bits": embedded.bits}
 _ON_DISK = {
     "cifar10": cifar.CIFAR10.load,
     "cifar100": cifar.CIFAR100.load,
@@ -17,7 +17,7 @@ _ON_DISK = {
     "emnist": mnist.EMNIST.load,
     "mini_imagenet": mini_imagenet.load,
 }
-NAMES = ("sample", *_ON_DISK, "sums")
+NAMES = ("sample", *_ON_DISK, "sums", "bits")
 
 
 def load(

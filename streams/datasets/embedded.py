@@ -27,3 +27,13 @@ def sums() -> Dataset:
     targets = inputs[:, :1] + inputs[:, 1:2]
     train, test = slice(100_000), slice(100_000, None)
     return Dataset("sums", inputs[train], targets[train], inputs[test], targets[test], None)
+
+
+def bits() -> Dataset:
+    """Synthetic: vectors of 20 bits, one for each pattern of the last 5, in both splits.
+
+    The shift `slow_regression` sets the other 15 and the targets, which are all 0 here.
+    """
+    inputs = (np.arange(32)[:, None] >> np.arange(20)[::-1] & 1).astype(np.float32)
+    targets = np.zeros((32, 1), np.float32)
+    return Dataset("bits", inputs, targets, inputs, targets, None)

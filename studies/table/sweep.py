@@ -150,6 +150,14 @@ class Sweep:
         used = {*schema.TRIAL, "task", "diverged", "score_rule", schema.RACE}
         used |= {judged.metric, judged.selector}
         rows = self.table[[name for name in self.table if name in used]].iloc[index]
+        if (
+            schema.SCORED in self.table
+            and (out := self.table[schema.SCORED].iloc[index] == 0).any()
+        ):
+            notes.append(
+                "some tasks are not scored, so the studies count and show only the others."
+            )
+            rows = rows[~out.to_numpy()]
 
         def grid(rows: pd.DataFrame, selection: pd.DataFrame | None = None) -> Grid | None:
             whole = None if selection is None else self.table.loc[selection.index]

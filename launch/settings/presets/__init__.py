@@ -3,10 +3,19 @@
 import dataclasses
 
 from core.errors import InputError, unknown
+from launch.settings import arguments
 from launch.settings.keys import Keys
 from launch.settings.presets.best import PAPER_BEST
 from launch.settings.presets.design import PAPER, QUICK, SMALL
+from launch.settings.presets.dohare import (
+    CLASS_PAIRS,
+    INCREMENTAL_CIFAR,
+    PERMUTED_MNIST,
+    SLOW_REGRESSION,
+)
+from launch.settings.presets.kumar import FIVE_PLUS_ONE, RANDOM_LABELS, RANDOM_LABELS_QUICK
 from launch.settings.presets.streaming import UPGD, UPGD_QUICK
+from launch.settings.presets.warm_start import GROWING, WARM_START
 from launch.settings.setting import Setting
 
 PRESETS: dict[str, tuple[Setting, ...]] = {
@@ -16,6 +25,15 @@ PRESETS: dict[str, tuple[Setting, ...]] = {
     "paper-best": PAPER_BEST,
     "upgd-quick": UPGD_QUICK,
     "upgd": UPGD,
+    "random-labels-quick": RANDOM_LABELS_QUICK,
+    "random-labels": RANDOM_LABELS,
+    "five-plus-one": FIVE_PLUS_ONE,
+    "permuted-mnist": PERMUTED_MNIST,
+    "slow-regression": SLOW_REGRESSION,
+    "class-pairs": CLASS_PAIRS,
+    "incremental-cifar": INCREMENTAL_CIFAR,
+    "warm-start": WARM_START,
+    "growing": GROWING,
 }
 
 _PICKING = ("model", "shift", "dataset")
@@ -71,8 +89,19 @@ def _pick(settings: tuple[Setting, ...], *wanted: object) -> list[Setting]:
     for field, value in zip(_PICKING, wanted, strict=True):
         if matching := [setting for setting in chosen if value in (None, getattr(setting, field))]:
             chosen = matching
+        elif field == "shift" and (variants := _with_other_arguments(chosen, value)):
+            chosen = variants
         else:
             changes |= {field: value, **_DEPENDENT.get(field, {})}
-    if changes.get("model") == "cnn":
-        changes["pool"] = 1  # Pooled images are too small for its two unpadded convolutions.
+    if changes.get("model") in ("cnn", "convnet2", "convnet3"):
+        changes["pool"] = 1  # Pooled images are too small for their unpadded convolutions.
     return [chosen[0].replace(**changes)] if changes else chosen
+
+
+def _with_other_arguments(settings: list[Setting], shift: object) -> list[Setting]:
+    """Those of the same shift: as they are if it is named alone, and else with its arguments."""
+    name, given = arguments.split(shift)
+    alike = [setting for setting in settings if arguments.split(setting.shift)[0] == name]
+    if not given:
+        return alike
+    return list({(it.dataset, it.model): it.replace(shift=shift) for it in alike}.values())
