@@ -25,6 +25,8 @@ class Rule(eqx.Module):
     method: Method
     optimizer: Optimizer | None
     schedule: Schedule = eqx.field(default_factory=lambda: create(Schedule, {}))
+    source: dict[str, Any] = eqx.field(default_factory=dict, kw_only=True)
+    """The hyperparameters of the trial's source of batches."""
 
     @classmethod
     def create(cls, method: type[Method], values: Mapping[str, Value]) -> "Rule":

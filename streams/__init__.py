@@ -9,6 +9,7 @@ from streams.benchmarks import (
     SlowRegression,
     WarmStart,
 )
+from streams.offset import Offset
 from streams.shifts import Noisy, Permuted, Shift, Shuffled, Stationary, Task
 
 SHIFTS: dict[str, type[Shift]] = {
@@ -23,6 +24,7 @@ SHIFTS: dict[str, type[Shift]] = {
     "warm_start": WarmStart,
     "growing": Growing,
     "slow_regression": SlowRegression,
+    "offset": Offset,
 }
 
 __all__ = [
@@ -32,6 +34,7 @@ __all__ = [
     "FivePlusOne",
     "Growing",
     "Noisy",
+    "Offset",
     "Permuted",
     "RandomLabels",
     "Shift",

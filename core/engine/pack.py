@@ -116,7 +116,8 @@ class Pack:
             found |= {name: score for name, score in scores.items() if name.startswith(splits)}
         if spec.task_measures:
             models = state.learner.model, self._initial_model()
-            found |= program(trial.inspect, spec, ("trial", *per))(*models, placed.sample, *shared)
+            inspect = program(trial.inspect, spec, ("trial", *per, "trial"))
+            found |= inspect(*models, placed.sample, *shared, state.source)
         if spec.source.names:
             found |= program(_measure_source, spec.source, ("trial",))(state)
         return found

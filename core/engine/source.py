@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from core.data import Batches, Examples
+from core.hyperparameters import Space
 from core.measures import RunningSums
 from core.method import Learner
 from core.nn.model import Inputs
@@ -40,6 +41,7 @@ class Block:
         update: Takes one step on a batch of inputs and targets, through all the method's hooks.
         starts_task: Whether the first of the steps is its task's first.
         batches: The host's indices for the steps, and the task's view.
+        hyperparameters: This trial's values from the source's `space`.
     """
 
     update: Callable[[Carry, Inputs, Targets], Carry]
@@ -47,6 +49,7 @@ class Block:
     seed: Int[Array, ""]
     batches: Batches
     examples: Examples
+    hyperparameters: Mapping[str, Array]
 
     @property
     def length(self) -> int:
@@ -78,6 +81,11 @@ class Source(eqx.Module):
 
     names: ClassVar[tuple[str, ...]] = ()
 
+    @classmethod
+    def space(cls) -> Space:
+        """Returns the source's hyperparameters, which are searched with every method's."""
+        return {}
+
     def init(self, *, key: PRNGKeyArray) -> PyTree:
         """Returns the state before the first step, as arrays. The key depends on the seed."""
         return None
@@ -96,6 +104,11 @@ class Source(eqx.Module):
         """Returns a batch without using it up, for hooks that run before a task's first step."""
         indices, targets = jnp.asarray(block.batches.indices), jnp.asarray(block.batches.targets)
         return block.inputs(indices[0], carry), targets[0]
+
+    def sample(self, state: PyTree, batches: Batches, examples: Examples) -> tuple[Inputs, Targets]:
+        """Returns the examples that task measures get. The host has chosen `batches`."""
+        inputs = examples.viewed(jnp.asarray(batches.indices[0]), batches.view)
+        return inputs, jnp.asarray(batches.targets[0])
 
     def measure(self, state: PyTree) -> Mapping[str, Float[Array, ""]]:
         """Returns a scalar for each of `names`, from the state at a task's end."""

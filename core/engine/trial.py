@@ -134,7 +134,7 @@ def begin_block(
     )
     learner = state.learner.replace(units_reset=units_reset)
     carry = Carry(learner, sums, position.count, state.source)
-    block = Block(update, position.starts_task, seed, batches, examples)
+    block = Block(update, position.starts_task, seed, batches, examples, rule.source)
 
     def first_step() -> Step:
         step = step_at(carry.steps, *spec.source.peek(carry, block))
@@ -213,10 +213,11 @@ def inspect(
     examples: Examples,
     seed: Int[Array, ""],
     count: Int[Array, ""],
+    source: PyTree = None,
 ) -> Columns:
     """Returns the task measures, for `diagnostics.finish` to complete on the host."""
-    inputs = examples.viewed(jnp.asarray(sample.indices[0]), sample.view)
-    targets, key = jnp.asarray(sample.targets[0]), device_key(seed, "inspection", count)
+    inputs, targets = spec.source.sample(unseal_keys(source), sample, examples)
+    key = device_key(seed, "inspection", count)
 
     def loss(model: Model) -> tuple[Array, Forward]:
         forward = apply_model(model, inputs, training=True, key=key)

@@ -23,4 +23,9 @@ class Activation:
         return jnp.concatenate([branch(z) for branch in self.branches], axis=-1)
 
 
+def _leaky_relu(z: Array) -> Array:
+    return jnp.where(z > 0, z, 0.1 * z)
+
+
 RELU = Activation((jax.nn.relu,))
+LEAKY_RELU = Activation((_leaky_relu,))

@@ -48,10 +48,12 @@ class Model(eqx.Module):
 
     Attributes:
         default_widths: What `design.widths` is when the launch has no `widths=`.
+        default_activation: What `design.activation` is, unless a method sets another than ReLU.
         integer_inputs: Whether the inputs are tokens, which then arrive as int32 and unscaled.
     """
 
     default_widths: ClassVar[tuple[int, ...]] = ()
+    default_activation: ClassVar[Activation] = RELU
     integer_inputs: ClassVar[bool] = False
 
     @abc.abstractmethod
@@ -100,6 +102,10 @@ class Design:
     stem: int = 7
     native_convolutions: bool = False
     vocabulary: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.activation == RELU:
+            object.__setattr__(self, "activation", getattr(self.model, "default_activation", RELU))
 
     def build(self, *, key: PRNGKeyArray) -> Model:
         """Returns a newly initialised model, all of whose leaves are arrays."""

@@ -13,15 +13,18 @@ from core.data import Examples
 from core.engine import contract
 from core.engine.trial import TrialSpec
 from core.engine.user_errors import user_code_errors
-from core.errors import InputError
+from core.errors import InputError, unknown
 from core.nn.initializers import INITIALIZERS
 from core.rule import Rule
+from launch.planning import environments
 from launch.settings import components, configs, spaces
 from launch.settings.components import Component
 from launch.settings.configs import Config
 from launch.settings.keys import Keys
 from launch.settings.setting import Setting
 from streams import datasets, inputs
+from streams.rl.ppo import PPO
+from streams.rl.tasks import on_environment, placeholder
 from streams.stream import Stream
 
 _MEANING = ("tasks", "steps", "batch_size", "validation", "evaluation")
@@ -88,6 +91,11 @@ class Experiment:
             measure.check(design)
         return dataclasses.replace(self.unshaped, design=design)
 
+    def rule(self, method: Component[Method], config: Config) -> Rule:
+        """Returns how a config of a method learns here."""
+        source = {name: config.values[name] for name in self.setting.source_space}
+        return dataclasses.replace(Rule.create(method.cls, config.values), source=source)
+
     def trials(self) -> Iterator[Trial]:
         """Every trial that is asked for."""
         for method, drawn, _ in self.searches:
@@ -104,8 +112,9 @@ def prepare(
     names = [setting_name(setting) for setting in settings]
     if len(set(names)) < len(names):
         raise InputError("Two of the streams have one name. List each once, or rename a class.")
+    of_methods = _without_source_keys(hp, settings)
     methods = [components.methods(setting.methods) for setting in settings]
-    spaces.check_names(hp, (method for listed in methods for method in listed))
+    spaces.check_names(of_methods, (method for listed in methods for method in listed))
     searches = [
         [_search(name, setting, method, hp) for method in listed]
         for name, setting, listed in zip(names, settings, methods, strict=True)
@@ -121,17 +130,26 @@ def prepare(
     reader = load or datasets.load
     read = functools.cache(lambda dataset: reader(dataset, keys.data, size=keys.size))
     ready = functools.cache(lambda dataset, prepare, *how: prepare(read(dataset), *how))
+
+    def data(setting: Setting) -> tuple[datasets.Dataset, Examples, PPO | None]:
+        if not setting.environment:
+            return read(setting.dataset), ready(setting.dataset, *_preparation(setting, keys)), None
+        ppo = environments.ppo(setting, keys)
+        return (zeros := placeholder(ppo)), inputs.prepare(zeros, scaling="none"), ppo
+
     return [
-        _experiment(
-            name,
-            setting,
-            drawn,
-            read(setting.dataset),
-            ready(setting.dataset, *_preparation(setting, keys)),
-            keys.precision or "float32",
-        )
+        _experiment(name, setting, drawn, *data(setting), keys.precision or "float32")
         for name, setting, drawn in zip(names, settings, searches, strict=True)
     ]
+
+
+def _without_source_keys(hp: Mapping[str, Any], settings: Sequence[Setting]) -> list[str]:
+    """The keys of `hp` that must be a method's. A misspelt one of a source is refused here."""
+    known = [name for setting in settings for name in setting.source_space]
+    for key in hp.keys() - known:
+        if key.partition(".")[0] in {name.partition(".")[0] for name in known}:
+            raise unknown("hyperparameter", key, dict.fromkeys(known))
+    return [key for key in hp if key not in known]
 
 
 def _preparation(setting: Setting, keys: Keys) -> tuple[Any, ...]:
@@ -154,7 +172,8 @@ def _search(
 def setting_name(setting: Setting) -> str:
     """Returns a name such as `permuted-cifar10-mlp`."""
     shift, model = components.shift(setting.shift), components.model(setting.model)
-    return f"{shift.name}-{datasets.label(setting.dataset)}-{model.name}"
+    data = environments.label(setting)
+    return f"{shift.name}-{data}-{model.name}"
 
 
 def _experiment(
@@ -163,12 +182,14 @@ def _experiment(
     searches: list[Search],
     dataset: datasets.Dataset,
     examples: Examples,
+    ppo: PPO | None,
     precision: str,
 ) -> Experiment:
     shift, model = components.shift(setting.shift), components.model(setting.model)
     meaning = {key: getattr(setting, key) for key in _MEANING}
     with user_code_errors(shift.cls.__name__):
-        stream = Stream(dataset, examples, shift.cls(**dict(shift.arguments)), **meaning)
+        kind = on_environment(shift.cls, ppo) if ppo else shift.cls
+        stream = Stream(dataset, examples, kind(**dict(shift.arguments)), **meaning)
         stream.check()
     design = Design(
         model.cls,
@@ -197,6 +218,8 @@ def _experiment(
         identity["shift_arguments"] = dict(shift.arguments)
     if stream.ends[-1] != setting.tasks * setting.steps:
         identity["total_steps"] = int(stream.ends[-1])
+    if ppo:
+        identity["environment"] = environments.label(setting)
     if design.vocabulary is not None:
         identity |= {"vocabulary": design.vocabulary, "scaling": "none"}
     unshaped = _trial_spec(stream, design, components.measures(setting.measures))

@@ -65,7 +65,7 @@ class PackSpec:
     @functools.cached_property
     def rules(self) -> list[Rule]:
         """One per config."""
-        return [Rule.create(self.method.cls, config.values) for config in self.configs]
+        return [self.experiment.rule(self.method, config) for config in self.configs]
 
     @functools.cached_property
     def problem(self) -> TrialSpec:
@@ -170,7 +170,7 @@ def structures(experiments: Iterable[Experiment]) -> Iterator[PackSpec]:
         for method, configs, _ in experiment.searches:
             groups = collections.defaultdict(list)
             with user_code_errors(f"Making {method.name}"):
-                rules = [Rule.create(method.cls, config.values) for config in configs]
+                rules = [experiment.rule(method, config) for config in configs]
             for config, rule in zip(configs, rules, strict=True):
                 groups[jax.tree.structure(rule)].append(config)
             for group in groups.values():

@@ -37,7 +37,10 @@ def draw(
     if setting.grid:
         _check_grid(searched, method.name)
     if setting.paired:
-        shared = {key: spaces.shared(key, setting.spaces, hp) for key in searched if key}
+        source = spaces.of_source(setting.source_space, setting.spaces, hp)
+        shared = {
+            key: {**spaces.shared(key, setting.spaces, hp), **source} for key in searched if key
+        }
         configs = _distinct(draws.paired(name, searched, shared), searched)
     else:
         sources = (
@@ -58,7 +61,8 @@ def space(name: str, setting: Setting, method: Component[Method], hp: Mapping[st
                 "Give configs=N to search for one."
             )
         preset |= setting.best
-    return spaces.of(method, preset, hp)
+    source = spaces.of_source(setting.source_space, preset, hp)
+    return {key: {**own, **source} for key, own in spaces.of(method, preset, hp).items()}
 
 
 def _check_grid(searched: Spaces, method: str) -> None:

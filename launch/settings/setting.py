@@ -4,12 +4,16 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from core.hyperparameters import Space
+from streams.rl.ppo import PPO
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Setting:
     """Most fields are keys of the same name, which `launch.settings.keys.Keys` explains.
 
     Attributes:
+        environment: Whether `dataset` names an environment of gymnax, which PPO then plays.
         configs: None runs the values in `best`, and searches nothing.
         grid: Whether every config of the space is run, whatever `configs` says.
         widths: None is the model's default.
@@ -29,6 +33,7 @@ class Setting:
     tasks: int
     steps: int
     batch_size: int
+    environment: bool = False
     paired: bool = True
     grid: bool = False
     validation: float = 0.1
@@ -41,6 +46,11 @@ class Setting:
     measures: tuple[Any, ...] = ()
     spaces: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     best: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+    @property
+    def source_space(self) -> Space:
+        """The hyperparameters of what makes the batches, which all methods share."""
+        return PPO.space() if self.environment else {}
 
     def replace(self, **changes: Any) -> "Setting":
         """A copy with other values in some fields."""

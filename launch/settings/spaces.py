@@ -65,6 +65,12 @@ def shared(optimizer: str, preset: Mapping[str, Any], hp: Mapping[str, Any]) -> 
     return _settled(_declared(optimizer), lambda name: [name, f"{optimizer}.{name}"], *sources)
 
 
+def of_source(space: Space, preset: Mapping[str, Any], hp: Mapping[str, Any]) -> Space:
+    """Returns the space of a source of batches, with the values of the preset and of `hp`."""
+    given = {**preset, **hp}
+    return {key: it.replace(key, given[key]) if key in given else it for key, it in space.items()}
+
+
 def size(space: Space) -> float:
     """Counts the configs in a space. A range has infinitely many."""
     return math.prod(

@@ -1,6 +1,7 @@
 """The built-in models."""
 
 from core.nn.model import Model
+from core.nn.models.actor_critic import ActorCritic
 from core.nn.models.cnn import CNN
 from core.nn.models.convnet import ConvNet2, ConvNet3
 from core.nn.models.mlp import MLP
@@ -14,6 +15,7 @@ MODELS: dict[str, type[Model]] = {
     "convnet2": ConvNet2,
     "convnet3": ConvNet3,
     "vit": ViT,
+    "actor_critic": ActorCritic,
 }
 
 __all__ = ["CNN", "MLP", "MODELS", "ConvNet2", "ConvNet3", "ResNet18", "ViT"]

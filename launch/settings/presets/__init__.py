@@ -6,6 +6,7 @@ from core.errors import InputError, unknown
 from launch.settings import arguments
 from launch.settings.keys import Keys
 from launch.settings.presets.best import PAPER_BEST
+from launch.settings.presets.control import CARTPOLE, CARTPOLE_QUICK
 from launch.settings.presets.design import PAPER, QUICK, SMALL
 from launch.settings.presets.dohare import (
     CLASS_PAIRS,
@@ -34,6 +35,8 @@ PRESETS: dict[str, tuple[Setting, ...]] = {
     "incremental-cifar": INCREMENTAL_CIFAR,
     "warm-start": WARM_START,
     "growing": GROWING,
+    "cartpole-quick": CARTPOLE_QUICK,
+    "cartpole": CARTPOLE,
 }
 
 _PICKING = ("model", "shift", "dataset")

@@ -1,0 +1,48 @@
+"""PPO on CartPole, with a new offset of the observations in each task, as in C-CHAIN's code."""
+
+from launch.settings.setting import Setting
+
+_UPDATES = 125
+"""Those on one rollout: 5 epochs over 800 transitions, in batches of 32."""
+_SHARED = {
+    "optimizer": "adam",
+    "beta1": 0.9,
+    "beta2": 0.999,
+    "eps": 1e-8,
+    "l2": 0.0,
+    "ppo.reward_scale": 0.05,
+}
+_METHODS = ("online", "l2_init", "full_reset")
+
+CARTPOLE = (
+    Setting(
+        shift="offset",
+        dataset="CartPole-v1:episode_steps=400",
+        environment=True,
+        model="actor_critic",
+        methods=_METHODS,
+        configs=None,
+        seeds=6,
+        tasks=10,
+        steps=200 * _UPDATES,
+        batch_size=32,
+        validation=0,
+        evaluation=0,
+        initializer="uniform",
+        scaling="none",
+        spaces=_SHARED | {"adam.lr": (3e-3, 1e-3, 3e-4, 1e-4)},
+        # L2 Init's strength is not among the published values, so all of its four are run.
+        best={f"{method}.lr": 1e-3 for method in _METHODS},
+    ),
+)
+
+CARTPOLE_QUICK = (
+    CARTPOLE[0].replace(
+        configs=2,
+        seeds=4,
+        tasks=6,
+        steps=16 * _UPDATES,
+        widths=(32, 32),
+        spaces=_SHARED | {"adam.lr": (1e-2, 3e-3), "l2_init.strength": 1e-2},
+    ),
+)

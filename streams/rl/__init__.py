@@ -1,0 +1,1 @@
+"""Reinforcement learning: gymnax's environments, and PPO as a source of batches."""

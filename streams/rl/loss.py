@@ -1,0 +1,75 @@
+"""PPO's advantages and its loss (Schulman et al., 2016 and 2017)."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from core.objectives import Objective, Outputs, PerExample
+
+PerStep = Float[Array, "time copies"]
+
+
+class Targets(NamedTuple):
+    """What the loss needs for each transition of a batch. Methods see it as `step.targets`.
+
+    Attributes:
+        log_probability: That of the action, under the policy that took it.
+        value: What the critic should have said.
+        clip, entropy, value_weight: The loss's hyperparameters, which differ between configs.
+    """
+
+    action: Int[Array, " batch"]
+    log_probability: PerExample
+    advantage: PerExample
+    value: PerExample
+    clip: PerExample
+    entropy: PerExample
+    value_weight: PerExample
+
+
+class PPOLoss(Objective):
+    """The clipped policy loss, plus the weighted squared error of the value, minus the entropy.
+
+    A model's last output is the value, and the others are the actions' logits.
+    """
+
+    def scores(self, outputs: Outputs, targets: Any) -> dict[str, PerExample]:
+        ratio = jnp.exp(log_probability(outputs, targets.action) - targets.log_probability)
+        clipped = jnp.clip(ratio, 1 - targets.clip, 1 + targets.clip)
+        gain = jnp.minimum(ratio * targets.advantage, clipped * targets.advantage)
+        logs = jax.nn.log_softmax(outputs[:, :-1])
+        entropy = -(jnp.exp(logs) * logs).sum(1)
+        error = jnp.square(outputs[:, -1] - targets.value)
+        return {"loss": targets.value_weight * error - gain - targets.entropy * entropy}
+
+
+def log_probability(outputs: Outputs, actions: Int[Array, " batch"]) -> PerExample:
+    """Returns that of each action under the policy in `outputs`."""
+    logs = jax.nn.log_softmax(outputs[:, :-1])
+    return jnp.where(jax.nn.one_hot(actions, logs.shape[1], dtype=bool), logs, 0).sum(1)
+
+
+def advantages(
+    rewards: PerStep,
+    values: PerStep,
+    next_values: PerStep,
+    terminated: Bool[Array, "time copies"],
+    ended: Bool[Array, "time copies"],
+    discount: Float[Array, ""],
+    gae_lambda: Float[Array, ""] | float,
+) -> PerStep:
+    """Returns the generalised advantage estimate of each step.
+
+    `next_values` are those of the observations that the steps reached. They count at a time limit
+    and at the rollout's end, but not where an episode `terminated`.
+    """
+    errors = rewards + discount * jnp.where(terminated, 0, next_values) - values
+
+    def earlier(later: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:
+        error, ended = step
+        advantage = error + discount * gae_lambda * jnp.where(ended, 0, later)
+        return advantage, advantage
+
+    return jax.lax.scan(earlier, jnp.zeros_like(errors[0]), (errors, ended), reverse=True)[1]

@@ -1,0 +1,71 @@
+"""PPO through whole launches: it learns, resumes, and takes the methods as they are."""
+
+from pathlib import Path
+
+import pytest
+
+import launch
+from launch.planning import estimate
+from tests.launch.test_any_model import unbroken_and_resumed
+
+pytest.importorskip("gymnax")
+
+MY_METHOD = f"{Path(__file__).parents[2]}/docs/examples/my_method.py:MyMethod"
+TINY = {"preset": "cartpole-quick", "dataset": "CartPole-v1:rollout=96:epochs=2:episode_steps=50"}
+TINY |= {"configs": 1, "seeds": 1, "tasks": 2, "steps": 60, "widths": [8]}
+
+
+def test_ppo_solves_the_unshifted_cartpole(tmp_path):
+    keys = {"preset": "cartpole-quick", "dataset": "CartPole-v1", "streams": "stationary"}
+    keys |= {"methods": "online", "seeds": 2, "tasks": 8, "steps": 1250, "hp": {"lr": 1e-3}}
+    returns = launch.run(**keys, out=tmp_path).groupby("seed")["online_return"]
+    assert (returns.first() < 250).all()
+    assert (returns.max() >= 475).all()  # Gymnasium's threshold, here over 8,000 actions.
+
+
+def test_a_users_method_runs_unchanged_and_resumes_bit_for_bit_inside_a_rollout(tmp_path):
+    hp = {"lr": 0.01, "period": 7, "pull": 0.1, "maturity": 3, "replacement_rate": 0.01}
+    keys = TINY | {"methods": [f"cbp+{MY_METHOD}"], "configs": 2, "measures": "diagnostics"}
+    hp |= {"decay": 0.9, "ppo.entropy": [0.0, 1.0]}
+    table = unbroken_and_resumed(tmp_path, 4, **keys, hp=hp)
+    assert table["online_return"].between(8, 50).all()
+    assert (table["units_reset"] > 0).all()
+    assert (table["effective_rank"] > 1.2).all()  # Of observations, not of the placeholder's zeros.
+    losses = table.groupby("hp.ppo.entropy")["online_loss"].mean()
+    assert 0.4 < losses[0.0] - losses[1.0] < 0.9  # The entropy of two actions is at most 0.69.
+
+
+def test_all_methods_get_the_same_draws_of_ppos_hyperparameters(tmp_path, monkeypatch):
+    drawn = {}
+
+    def measure(spec, hardware):
+        drawn[spec.method.name] = [config.values["ppo.clip"] for config in spec.configs]
+        return estimate.Timing(1, 1, 1)
+
+    monkeypatch.setattr(estimate, "_measure", measure)
+    keys = TINY | {"methods": ["online", "redo"], "configs": 4, "hp": {"ppo.clip": [0.1, 0.2, 0.3]}}
+    launch.run(**keys, dry_run=True, out=tmp_path)
+    assert drawn["online"] == drawn["redo"]
+    assert set(drawn["online"]) == {0.1, 0.2, 0.3}
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"dataset": "Cartpole-v1"}, "Did you mean 'CartPole-v1'"),
+        ({"dataset": "Pendulum-v1"}, "continuous actions"),
+        ({"dataset": "CartPole-v1:copies=0"}, "at least 1"),
+        ({"dataset": "CartPole-v1", "preset": "quick"}, "preset=cartpole"),
+        ({"steps": 50}, "a multiple of 6"),
+        ({"batch_size": 50}, "does not divide"),
+        ({"streams": "shuffled"}, "Shuffled changes examples or labels"),
+        ({"validation": 0.1}, "validation= is for data sets"),
+        ({"hp": {"ppo.clipp": 0.1}}, "Did you mean 'ppo.clip'"),
+        ({"methods": "upgd_second_order"}, "upgd_second_order cannot run on ActorCritic"),
+        ({"methods": "snr"}, "snr cannot run"),
+    ],
+)
+def test_what_cannot_be_played_says_why(changes, message, tmp_path):
+    with pytest.raises(launch.InputError, match=message):
+        launch.run(**TINY | changes, out=tmp_path / "out")
+    assert not (tmp_path / "out").exists()
