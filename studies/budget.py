@@ -17,6 +17,7 @@ from jaxtyping import Int
 from studies import race
 from studies.criterion import Analysis
 from studies.figures import frontier
+from studies.labels import Labels
 from studies.report.report import Plot, Report, stacked
 from studies.resampling import losses
 from studies.resampling.held_out import HeldOut
@@ -46,13 +47,15 @@ def run(
     )
     table = stacked(regrets)
     overall = table[table["method"] == ALL]
+    findings = {
+        grid.setting: _finding(grid, overall, rows, len(grids))
+        for grid, rows in zip(grids, lost, strict=True)
+    }
     return Report(
         name="budget",
         question="What does a cheaper search lose?",
-        findings={
-            grid.setting: _finding(grid, overall, rows, len(grids))
-            for grid, rows in zip(grids, lost, strict=True)
-        },
+        findings=findings,
+        short=Labels.of(sweep).short(findings, partial(_short, overall)),
         summary=overall[["setting", "search", "cost_share", "regret"]],
         tables={"regret": table, "loss": stacked(lost)},
         plots={
@@ -60,7 +63,7 @@ def run(
                 f"Each search's loss in held-out {sweep.measure} against the full search, as a "
                 "mean over methods, and its cost as a share of the whole table. Bars: spread over "
                 "splits.",
-                partial(frontier.by_setting, overall),
+                partial(frontier.by_setting, sweep, overall),
             )
         },
         notes=notes,
@@ -118,6 +121,12 @@ def _searches(
         yield cut(f"configs={share:.0%}", some=math.ceil(share * configs))
     cost = race.tasks_trained(configs, grid.seeds, grid.tasks, grid.score_rule)
     yield "race", cost, race.winners(grid, method, np.argsort(places, axis=1), draws)
+
+
+def _short(overall: pd.DataFrame, setting: str) -> str:
+    rows = overall[overall["setting"] == setting].set_index("search")
+    share, regret = rows["cost_share"]["race"] / rows["cost_share"]["full"], rows["regret"]["race"]
+    return f"A race takes {share:.0%} of the steps, and loses {regret:z.3f} on average."
 
 
 def _finding(grid: Grid, overall: pd.DataFrame, lost: pd.DataFrame, settings: int) -> str:

@@ -1,16 +1,16 @@
 """Which method is better? Sections 4.2 and D.4 of the paper, and paired tests beyond it."""
 
 import itertools
-from collections.abc import Hashable, Mapping
 from functools import partial
-from typing import Any, Unpack
+from typing import Unpack
 
 import pandas as pd
 
-from studies import verdicts
+from studies import costs, verdicts
 from studies.criterion import Analysis
 from studies.figures import dots, heatmaps, lines
-from studies.report.exports import latex_table, latex_text
+from studies.labels import Labels
+from studies.report import latex
 from studies.report.report import Plot, Report, stacked
 from studies.resampling import overall
 from studies.resampling.contest import Contest, contests
@@ -31,8 +31,9 @@ def run(
     grids, notes = sweep.grids_for("comparison", partial(shortfall, seeds=2))
     by_setting = contests(sweep, grids, draws, seed)
     main, held = [each[0] for each in by_setting], list(itertools.chain(*by_setting))
+    labels, cost = Labels.of(sweep), costs.table(sweep, grids)
     tables = {
-        "scores": stacked(contest.scores for contest in held),
+        "scores": stacked(contest.scores for contest in held).merge(cost, how="left"),
         "differences": stacked(contest.against_baseline for contest in held),
         "overall": overall.differences(main),
         "pairs": stacked(contest.all_pairs for contest in held),
@@ -46,11 +47,14 @@ def run(
         question="Which method is better?",
         findings={contest.grid.setting: verdicts.in_one_setting(contest) for contest in main},
         overall=verdicts.over_settings(tables["overall"], grids),
-        summary=leaders[["setting", "method", "score", "ci_low", "ci_high"]],
+        short=verdicts.in_short(main, tables["overall"], labels),
+        summary=leaders.merge(cost, how="left").filter(
+            ["setting", "method", "score", "ci_low", "ci_high", *costs.RELATIVE]
+        ),
         tables={name: table for name, table in tables.items() if len(table)},
         plots=_plots(sweep, tables, main),
         notes=notes,
-        latex={"scores": _latex(main)},
+        latex={"scores": latex.scores(main, cost, labels)},
     )
 
 
@@ -82,29 +86,6 @@ def _best_configs(grid: Grid, draws: Draws) -> pd.DataFrame:
     return keys.assign(score_on_all_seeds=scores[best]).join(table)
 
 
-def _latex(main: list[Contest]) -> str:
-    columns = {}
-    for contest in main:
-        judged = contest.against_baseline.set_index("method")["verdict"]
-        marks = judged.map({"better": r"$^\uparrow$", "worse": r"$^\downarrow$"}).dropna()
-        columns[latex_text(contest.grid.setting)] = {
-            row["method"]: _latex_cell(row, marks.get(row["method"], ""))
-            for row in contest.scores.to_dict("records")
-        }
-    methods = sorted({method for column in columns.values() for method in column})
-    rows = [[latex_text(m), *(column.get(m, "--") for column in columns.values())] for m in methods]
-    comment = (
-        "Needs booktabs. Held-out score [95% interval over seeds and draws of the configs]. Bold: "
-        "best mean. Arrows: better or worse than the baseline, after Holm's correction."
-    )
-    return latex_table(["Method", *columns], rows, comment)
-
-
-def _latex_cell(row: Mapping[Hashable, Any], mark: str) -> str:
-    score = rf"\textbf{{{row['score']:.3f}}}" if row["rank"] == 1 else f"{row['score']:.3f}"
-    return rf"{score}{mark} {{\scriptsize [{row['ci_low']:.3f}, {row['ci_high']:.3f}]}}"
-
-
 def _plots(sweep: Sweep, tables: dict[str, pd.DataFrame], main: list[Contest]) -> dict[str, Plot]:
     def on_metric(table: pd.DataFrame) -> pd.DataFrame:
         metrics = {contest.grid.setting: contest.grid.metric for contest in main}
@@ -112,9 +93,11 @@ def _plots(sweep: Sweep, tables: dict[str, pd.DataFrame], main: list[Contest]) -
 
     plots = {
         "scores": Plot(
-            "The paper's Figure 2a: each method tuned on half of the seeds and scored on the "
-            "rest. Bars: 95% intervals over seeds and draws of the configs.",
+            "Each method's score, with its config chosen on half of the seeds and scored "
+            "on the rest. Bars: 95% confidence intervals over seeds and draws of the "
+            "configs.",
             partial(dots.scores, sweep, tables["scores"]),
+            after="Figure 2a",
         )
     }
     if len(tables["differences"]):
@@ -125,21 +108,25 @@ def _plots(sweep: Sweep, tables: dict[str, pd.DataFrame], main: list[Contest]) -
         )
     if len(tables["rank_agreement"]):
         plots["rank_agreement"] = Plot(
-            "The paper's Figure 2b: Kendall's tau between the rankings of methods, averaged over "
-            "splits. Shuffled scores give 0.",
-            partial(heatmaps.agreement, tables["rank_agreement"]),
+            "Kendall's tau between the rankings of the methods in each setting, by test "
+            "and by training score, averaged over splits of the seeds. Unrelated rankings "
+            "give 0.",
+            partial(heatmaps.agreement, sweep, tables["rank_agreement"]),
+            after="Figure 2b",
         )
         plots["ranks"] = Plot(
-            "The paper's Figure 14: each method's rank; 1 is the best.",
-            partial(heatmaps.ranks, tables["scores"]),
+            "Each tuned method's rank in each setting; 1 is the best.",
+            partial(heatmaps.ranks, sweep, tables["scores"]),
+            after="Figure 14",
         )
     if any(contest.grid.tasks > 1 for contest in main):
         metrics = sweep.measure.capitalize()
         plots["curves"] = Plot(
-            f"{metrics} over tasks, each seed with the configs that other seeds choose. Bands: "
-            "t-intervals over seeds.",
+            f"{metrics} over tasks, each seed with the configs that other seeds choose. Intervals: "
+            "95% over seeds.",
             partial(
                 lines.by_method, sweep, on_metric(tables["curves"]), "task", {"accuracy": metrics}
             ),
         )
-    return plots
+    # The page leads with the first figure, and the differences answer the question.
+    return dict(sorted(plots.items(), key=lambda plot: plot[0] != "differences"))

@@ -15,6 +15,7 @@ from jaxtyping import Float
 
 from studies.criterion import Analysis
 from studies.figures import lines
+from studies.labels import Labels
 from studies.report.report import Plot, Report, stacked
 from studies.resampling.held_out import chosen, splits
 from studies.resampling.intervals import LEVEL, Columns, spread
@@ -23,7 +24,7 @@ from studies.resampling.rankings import ranks
 from studies.resampling.selection import SHUFFLES, Draws, larger_half, mean_over, settled
 from studies.table.grid import ALL, Grid
 from studies.table.sweep import Results, Sweep, shortfall
-from studies.wording import count, listing
+from studies.wording import NULL_CONTROL, count, listing
 
 __all__ = ["run"]
 
@@ -59,18 +60,21 @@ def run(
             findings[grid.setting] = _finding(grid, *own) if differ else CANNOT_TELL
         axis = {"expected_best": f"Held-out {sweep.measure}"}
         plots["held_out"] = Plot(
-            "The best of n configs on half of the seeds, scored on the rest. Bands: spread over "
-            "splits.",
+            "The best of n configs, chosen on half of the seeds and scored on the rest. Intervals: "
+            "spread over splits of the seeds.",
             partial(lines.by_method, sweep, held_out, "configs", axis),
         )
-    bands = "Bands: the 2.5th to 97.5th percentile of the best score over searches."
+    bands = f"Intervals: the middle 95% of searches. {NULL_CONTROL}"
     plots["expected_best"] = Plot(
-        f"The paper's Figure 7: the expected best of n configs, averaged over methods. {bands}",
+        "The expected best score of n configs, and what one more config adds, as a "
+        f"mean over methods. {bands}",
         partial(lines.by_setting, sweep, expected, "configs", best),
+        after="Figure 7",
     )
     plots["expected_best_by_method"] = Plot(
-        f"The paper's Figure 12: the same for each method. {bands}",
+        f"Each method's expected best score of n configs, and what one more config adds. {bands}",
         partial(lines.by_method, sweep, expected, "configs", best),
+        after="Figure 12",
     )
     overall = tables.get("held_out", expected)
     overall = overall[overall["method"] == ALL]
@@ -80,6 +84,7 @@ def run(
         name="configs",
         question="How many configs does a search need?",
         findings={grid.setting: findings[grid.setting] for grid in grids},
+        short=Labels.of(sweep).short(findings, partial(_short, tables.get("shortfall"))),
         summary=overall.loc[shown, ["setting", "configs", "expected_best", "gain"]],
         tables=tables,
         plots=plots,
@@ -204,6 +209,17 @@ def _on_one_seed(grid: Grid, expected: pd.DataFrame) -> str:
         f"{grid.configs['config'].iloc[best]}{owner}. The search has one seed, so its best scores "
         "are somewhat lucky, and the data cannot tell how many configs would do."
     )
+
+
+def _short(short: pd.DataFrame | None, setting: str) -> str:
+    if short is None or (rows := short[short["setting"] == setting]).empty:
+        return "One seed cannot tell."
+    safe = rows[rows["conclusive"] & (rows["p_short"] <= _RISK)].drop_duplicates("method")
+    if safe.empty:
+        return "The search is too small to tell."
+    methods = rows["method"].nunique()
+    whom = "every method" if len(safe) == methods else f"{len(safe)} of {methods} methods"
+    return f"A search of {count(safe['configs'].max(), 'config')} is enough for {whom}."
 
 
 def _finding(grid: Grid, held_out: pd.DataFrame, short: pd.DataFrame, equal: pd.DataFrame) -> str:

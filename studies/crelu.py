@@ -9,6 +9,7 @@ import pandas as pd
 from studies import verdicts
 from studies.criterion import Analysis
 from studies.figures import dots
+from studies.labels import Labels
 from studies.needs import Needs
 from studies.report.report import Plot, Report, stacked
 from studies.resampling.contest import Contest, contests
@@ -30,6 +31,7 @@ def run(
     grids, notes = sweep.grids_for("crelu", _lacks)
     by_setting = contests(sweep, grids, draws, seed)
     main, held = [each[0] for each in by_setting], list(itertools.chain(*by_setting))
+    labels = Labels.of(sweep)
     sizes = pd.concat(map(_sizes, grids))
     scores = stacked(contest.scores for contest in held).merge(sizes, how="left")
     differences, tested = (stacked(map(_differences, some)) for some in (held, main))
@@ -37,14 +39,16 @@ def run(
         name="crelu",
         question="Does CReLU gain from its activation, or from its extra parameters?",
         findings={contest.grid.setting: _finding(contest) for contest in main},
+        short=labels.merged({it.grid.setting: _short(it, labels) for it in main}),
         summary=tested[["setting", "method", "against", "difference", "verdict"]],
         tables={"scores": scores, "differences": differences},
         plots={
             "scores": Plot(
-                "The paper's Figure 17: the comparison with crelu_matched, a CReLU network "
-                "narrowed to the parameter count of the others. Bars: 95% intervals over seeds "
-                "and draws of the configs.",
+                "Each tuned method's held-out score, with CReLU also narrowed to the "
+                "parameter count of the others (matched). Bars: 95% confidence intervals over "
+                "seeds and draws of the configs.",
                 partial(dots.scores, sweep, scores),
+                after="Figure 17",
             )
         },
         notes=notes,
@@ -69,6 +73,14 @@ def _differences(contest: Contest) -> pd.DataFrame:
     wanted = [(_WIDE, _MATCHED), (_MATCHED, baseline), (_WIDE, baseline)]
     pairs = [pair for pair in wanted if set(pair) <= set(methods)]
     return contest.judge(pairs or [(_MATCHED, m) for m in methods if m != _MATCHED])
+
+
+def _short(contest: Contest, labels: Labels) -> str:
+    row = _differences(contest).iloc[0]
+    first, second = labels.method(row["method"]), labels.method(row["against"])
+    if row["verdict"] == "cannot tell":
+        return f"The data cannot tell {first} from {second}."
+    return f"{first} is {row['verdict']} than {second}."
 
 
 def _finding(contest: Contest) -> str:

@@ -30,6 +30,7 @@ class Analysis(TypedDict, total=False):
         baseline: The method that differences are taken from. By default `online`.
         search: `grid` if every method's configs are its whole space, and `random` if they are a
             draw from it. By default the manifest or the table's hyperparameters tell.
+        labels: The names that figures and LaTeX tables show, as in `{"my_method": "Ours"}`.
     """
 
     metric: str | None
@@ -37,6 +38,7 @@ class Analysis(TypedDict, total=False):
     select_on: str | None
     baseline: str | None
     search: str | None
+    labels: Mapping[str, str] | None
 
 
 def check(analysis: Mapping[str, Any]) -> None:

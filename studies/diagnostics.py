@@ -14,6 +14,7 @@ from jaxtyping import Float
 from studies import schema
 from studies.criterion import Analysis
 from studies.figures import lines
+from studies.labels import Labels
 from studies.needs import Needs
 from studies.report.report import Plot, Report, stacked
 from studies.resampling import online
@@ -35,9 +36,14 @@ _PLOTS = {
     "norms": ("weight_norm", "gradient_norm", "distance_from_init"),
 }
 _CAPTION = (
-    "At each task's end. Each seed has the config that the other seeds choose, and diverged "
-    "trials leave a hole. Bands: 95% confidence intervals over seeds."
+    "at each task's end. Each seed has the config that the other seeds choose, and diverged "
+    "trials leave a hole. Intervals: 95% over seeds."
 )
+_NAMES = {
+    "dormant_share": "Share of dormant units",
+    "dead_share": "Share of dead units",
+    "distance_from_init": "Distance from initial weights",
+}
 
 Curves = dict[str, Float[np.ndarray, "seed method task"]]
 
@@ -50,7 +56,7 @@ def run(
     """Table `curves` has every measure over tasks, and `changes` its fall from first to last."""
     sweep = Sweep.of(results, **analysis)
     grids, notes = sweep.grids_for("diagnostics", _lacks)
-    curves, changes, findings = [], [], {}
+    labels, curves, changes, findings, short = Labels.of(sweep), [], [], {}, {}
     for grid in grids:
         chosen = Online.of(grid, Draws(draws, seed), whole_run=False)
         values = _curves(chosen)
@@ -59,12 +65,16 @@ def run(
         findings[grid.setting] = " ".join(
             [_finding(grid, changes[-1]), *_dormancy(grid, values, len(grids))]
         )
+        short[grid.setting] = _short(grid, changes[-1], labels)
     tables = {"changes": stacked(changes), "curves": stacked(curves)}
     return Report(
         name="diagnostics",
         question="What happens inside the networks?",
         findings=findings,
-        summary=tables["changes"][["setting", "method", "fall", "low", "high", "verdict"]],
+        short=labels.merged(short),
+        summary=tables["changes"][
+            ["setting", "method", "change", "change_low", "change_high", "verdict"]
+        ],
         tables=tables,
         plots=_plots(sweep, grids, tables["curves"]),
         notes=notes,
@@ -75,7 +85,11 @@ def _measures(grid: Grid) -> list[str]:
     """The table's own numeric columns that this setting has values in."""
     rest = grid.table.drop(columns=[*schema.COLUMNS, *schema.hyperparameters(grid.table.columns)])
     names = rest.select_dtypes("number").columns
-    return [name for name in names if np.isfinite(grid.values(name)).any()]
+    return [
+        name
+        for name in names
+        if not schema.POINT.fullmatch(name) and np.isfinite(grid.values(name)).any()
+    ]
 
 
 def _lacks(grid: Grid) -> str | None:
@@ -105,9 +119,16 @@ def _fall(curve: Float[np.ndarray, "seed method task"]) -> Float[np.ndarray, "se
 def _changes(chosen: Online, curves: Curves, settings: int) -> pd.DataFrame:
     """Every measure's fall. That of the gap is tested, or else that of the metric."""
     falls = {f"{name}_fall": _fall(curve) for name, curve in curves.items()}
-    return chosen.falls(
+    table = chosen.falls(
         settings, 1, fall=falls.get(f"{_GAP}_fall", falls["accuracy_fall"]), **falls
     )
+    # Beside a verdict of "rises", a positive change reads better than a negative fall.
+    return table.assign(change=-table["fall"], change_low=-table["high"], change_high=-table["low"])
+
+
+def _short(grid: Grid, changes: pd.DataFrame, labels: Labels) -> str:
+    relative = f" relative to {labels.method(_CONTROL)}" * (_CONTROL in grid.methods)
+    return online.in_short(changes, spoken(grid.metric).capitalize() + relative, labels.some)
 
 
 def _finding(grid: Grid, changes: pd.DataFrame) -> str:
@@ -145,13 +166,16 @@ def _plots(sweep: Sweep, grids: list[Grid], curves: pd.DataFrame) -> dict[str, P
     groups = {"accuracy": ("accuracy", _GAP), **_PLOTS}
     groups |= {f"own_{start // 3 + 1}": own[start : start + 3] for start in range(0, len(own), 3)}
     measure = sweep.measure.capitalize()
-    labels = {"accuracy": measure, _GAP: f"{measure} minus full_reset's"}
+    labels = {"accuracy": measure, _GAP: f"{measure} minus a full reset's", **_NAMES}
     panels = {
         plot: {n: labels.get(n, spoken(n).capitalize()) for n in names if n in curves}
         for plot, names in groups.items()
     }
     return {
-        plot: Plot(_CAPTION, partial(lines.by_method, sweep, curves, "task", columns))
+        plot: Plot(
+            f"{listing(map(str.lower, columns.values())).capitalize()}, {_CAPTION}",
+            partial(lines.by_method, sweep, curves, "task", columns),
+        )
         for plot, columns in panels.items()
         if columns
     }

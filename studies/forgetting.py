@@ -13,6 +13,7 @@ import pandas as pd
 
 from studies.criterion import Analysis
 from studies.figures import lines
+from studies.labels import Labels
 from studies.needs import Needs
 from studies.report.report import Plot, Report, stacked
 from studies.resampling import online
@@ -26,10 +27,7 @@ __all__ = ["run"]
 
 # A setting's name starts with its shift. One of any other name is taken on trust.
 _OTHER_SHIFTS = ("permuted-", "noisy-", "stationary-")
-_BANDS = (
-    "Each seed has the config that the other seeds choose. Bands: 95% confidence intervals over "
-    "seeds."
-)
+_BANDS = "Each seed has the config that the other seeds choose. Intervals: 95% over seeds."
 
 NEEDS = Needs(shifts=("shuffled",), preset="upgd-quick")
 
@@ -49,6 +47,11 @@ def run(
         "curves": stacked(map(_curves, runs)),
     }
     plot = partial(lines.by_method, sweep)
+    labels = Labels.of(sweep)
+    short = {
+        each.grid.setting: online.in_short(total, metrics[each.grid.metric], labels.some)
+        for each, total in zip(runs, totals, strict=True)
+    }
     return Report(
         name="forgetting",
         question="Which methods build on earlier tasks, and which forget?",
@@ -56,6 +59,7 @@ def run(
             each.grid.setting: _finding(each.grid, total)
             for each, total in zip(runs, totals, strict=True)
         },
+        short=labels.merged(short),
         summary=tables["forgetting"][["setting", "method", *metrics, "forgetting", "low", "high"]],
         tables=tables,
         plots={

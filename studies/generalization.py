@@ -16,6 +16,7 @@ from scipy import stats
 
 from studies.criterion import Analysis
 from studies.figures import dots, scatter
+from studies.labels import Labels
 from studies.needs import Needs
 from studies.report.report import Plot, Report, stacked
 from studies.resampling.noise import NOISE_LEVEL, beyond_noise
@@ -50,30 +51,38 @@ def run(
     main = pooled[pooled["metric"] == pooled["setting"].map(asked)]
     plots = {
         "accuracy": Plot(
-            "The paper's Figure 4a and b: train against test accuracy, a point per config.",
+            "Test against training accuracy, with a point for each config: first all "
+            "configs, then the top 20% by test accuracy. Line: least squares.",
             partial(scatter.pooled, sweep, points, pooled, "accuracy"),
+            after="Figure 4a and b",
         ),
         "correlation": Plot(
-            "The paper's Figure 4c: Pearson's r over all configs and over the top 20% by test "
-            "score, with 95% intervals. Shuffled scores give 0.",
+            "Pearson's r between training and test score, over all configs and over the "
+            "top 20% by test score. Bars: 95% confidence intervals.",
             partial(dots.correlations, sweep, main),
+            after="Figure 4c",
         ),
         "accuracy_by_method": Plot(
-            "The paper's Figure 16: the same points by method; filled, its own top 20%.",
+            "Test against training accuracy for each method's configs. Filled: its own top 20%.",
             partial(scatter.by_method, sweep, points[points["metric"] == "accuracy"]),
+            after="Figure 16",
         ),
     }
     if not (points["metric"] == "accuracy").any():
         plots = {"correlation": plots["correlation"]}
     if (points["metric"] == "loss").any():
         plots["loss"] = Plot(
-            "The paper's Figure 15: train against test loss, without diverged configs.",
+            "Test against training loss, with a point for each config that did not "
+            "diverge: first all configs, then the top 20%.",
             partial(scatter.pooled, sweep, points, pooled, "loss"),
+            after="Figure 15",
         )
+    findings = {grid.setting: _finding(grid, main, len(grids)) for grid in grids}
     return Report(
         name="generalization",
         question="Does a better training score mean a better test score?",
-        findings={grid.setting: _finding(grid, main, len(grids)) for grid in grids},
+        findings=findings,
+        short=Labels.of(sweep).short(findings, partial(_short, main)),
         summary=main[["setting", "subset", "configs", "r", "r_cut_alone", "p_value"]],
         tables={"correlation": correlation, "points": stacked([points])},
         plots=plots,
@@ -161,6 +170,12 @@ def _after_cut(r: float, whole: pd.DataFrame, top: pd.DataFrame) -> float:
     """What is left of a linear relation in a narrower range of test scores, after Thorndike."""
     narrowing = top["test"].std() / whole["test"].std()
     return r * narrowing / math.sqrt(1 - r**2 + (r * narrowing) ** 2)
+
+
+def _short(pooled: pd.DataFrame, setting: str) -> str:
+    whole, top = pooled.loc[pooled["setting"] == setting, "r"]
+    best = "" if np.isnan(top) else f", and at {top:.2f} over the top 20%"
+    return f"They correlate at r = {whole:.2f} over all configs{best}."
 
 
 def _finding(grid: Grid, pooled: pd.DataFrame, settings: int) -> str:

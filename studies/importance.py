@@ -2,7 +2,7 @@
 
 PED-ANOVA (Watanabe et al., 2023) asks how differently a hyperparameter is distributed among the
 best tenth of the configs than among all. Noise alone gives a hyperparameter with more values a
-larger share, so each stands beside what shuffled scores give. The best tenth of a small search is
+larger share, so each stands beside a null control. The best tenth of a small search is
 two configs, so the answer rests on a test of all of them, in `studies.resampling.effects`.
 """
 
@@ -17,6 +17,7 @@ from jaxtyping import Bool, Float, Int
 from studies import schema
 from studies.criterion import Analysis
 from studies.figures import bars
+from studies.labels import Labels
 from studies.report.report import Plot, Report, stacked
 from studies.resampling import effects
 from studies.resampling.effects import Search
@@ -27,7 +28,7 @@ from studies.resampling.selection import Draws, settled
 from studies.table.grid import ALL, Grid
 from studies.table.searches import branches, optimizers
 from studies.table.sweep import Results, Sweep, shortfall
-from studies.wording import listing, spoken
+from studies.wording import NULL_CONTROL, listing, spoken
 
 __all__ = ["run"]
 
@@ -48,21 +49,26 @@ def run(
     importance = stacked(tables)
     overall = importance[importance["method"] == ALL]
     caption = (
-        "Hatched: a hyperparameter that only some methods have. Grey: the mean of shuffled scores, "
-        "and their 2.5th to 97.5th percentile."
+        "Hatched: a hyperparameter that only some methods have. Grey: the mean and the middle 95% "
+        f"of the null control. {NULL_CONTROL}"
     )
     largest = overall.sort_values(
         ["setting", "p_value", "importance"], ascending=[True, True, False]
     )
     columns = ["setting", "hyperparameter", "importance", "shuffled", "p_value"]
+    findings = {
+        grid.setting: _finding(grid, table, len(grids))
+        for grid, table in zip(grids, tables, strict=True)
+    }
+    levels = {grid.setting: _level(grid, len(grids)) for grid in grids}
     return Report(
         name="importance",
         question="Which hyperparameters matter?",
-        findings={
-            grid.setting: _finding(grid, table, len(grids))
-            for grid, table in zip(grids, tables, strict=True)
-        },
-        summary=largest.groupby("setting").head(4)[columns],
+        findings=findings,
+        short=Labels.of(sweep).short(findings, lambda name: _short(overall, name, levels[name])),
+        summary=largest.groupby("setting")
+        .head(4)[columns]
+        .rename(columns={"shuffled": "null_control"}),
         tables={"importance": importance},
         plots={
             "importance": Plot(
@@ -70,9 +76,10 @@ def run(
                 partial(bars.importance, sweep, overall),
             ),
             "importance_by_method": Plot(
-                f"The paper's Figure 8: the same for each method. {caption} An arrow marks a best "
-                "value at an end of its range.",
+                "The PED-ANOVA importance of each method's hyperparameters. An arrow marks a "
+                f"best value at an end of its range. {caption}",
                 partial(bars.importance, sweep, importance[importance["method"] != ALL]),
+                after="Figure 8",
             ),
         },
         notes=notes,
@@ -230,6 +237,11 @@ def _span(grid: Grid, name: str, searches: dict[str, Search]) -> str:
             within = means.groupby(level=0)
             gaps.append((within.max() - within.min()).max())
     return grid.shown(float(np.mean(gaps)))
+
+
+def _short(overall: pd.DataFrame, setting: str, level: float) -> str:
+    found = overall.loc[(overall["setting"] == setting) & (overall["p_value"] < level)]
+    return f"The score depends on {listing(sorted(map(spoken, found['hyperparameter'])), 4)}."
 
 
 def _finding(grid: Grid, table: pd.DataFrame, settings: int) -> str:

@@ -13,6 +13,7 @@ import pandas as pd
 
 from studies.criterion import Analysis
 from studies.figures import lines
+from studies.labels import Labels
 from studies.needs import Needs
 from studies.report.report import Plot, Report, stacked
 from studies.resampling import online
@@ -43,19 +44,25 @@ def run(
     tables = {"loss": stacked(losses), "curves": stacked(map(_curves, runs))}
     panels = {each.grid.metric: spoken(each.grid.metric).capitalize() for each in runs}
     panels[_MEASURE] = "Sample plasticity"
+    labels = Labels.of(sweep)
+    short = {
+        grid.setting: online.in_short(loss, "Plasticity", labels.some)
+        for grid, loss in zip(grids, losses, strict=True)
+    }
     return Report(
         name="plasticity",
         question="Which methods keep their ability to learn?",
         findings={
             grid.setting: _finding(grid, loss) for grid, loss in zip(grids, losses, strict=True)
         },
+        short=labels.merged(short),
         summary=tables["loss"][["setting", "method", *panels, _LOSS, "low", "high"]],
         tables=tables,
         plots={
             "curves": Plot(
                 "The score over tasks, and the share of an example's loss that the update on it "
-                "removes. Each seed has the config that the other seeds choose. Bands: 95% "
-                "confidence intervals over seeds.",
+                "removes. Each seed has the config that the other seeds choose. Intervals: 95% "
+                "over seeds.",
                 partial(lines.by_method, sweep, tables["curves"], "task", panels),
             )
         },

@@ -19,6 +19,7 @@ from jaxtyping import Float
 
 from studies.criterion import Analysis, validation_columns
 from studies.figures import dots
+from studies.labels import Labels
 from studies.report.report import Plot, Report, stacked
 from studies.resampling.contest import UNDECIDED, Contest
 from studies.resampling.intervals import LEVEL, SPREAD, probability, spread
@@ -26,7 +27,7 @@ from studies.resampling.rankings import kendall_tau
 from studies.resampling.selection import SHUFFLES, Draws, larger_half, mean_over
 from studies.table.grid import Grid
 from studies.table.sweep import Results, Sweep, shortfall
-from studies.wording import listing
+from studies.wording import NULL_CONTROL, listing
 
 __all__ = ["run"]
 
@@ -68,14 +69,15 @@ def run(
         name="protocols",
         question="Does the ranking of methods carry over to new seeds, and under which protocol?",
         findings=findings,
+        short=Labels.of(sweep).short(findings, partial(_short, agreement)),
         summary=agreement[["setting", "protocol", "kendall_tau", "low", "high", "p_exact"]].rename(
             columns=SPREAD
         ),
         tables={"agreement": agreement},
         plots={
             "agreement": Plot(
-                "The paper's Figure 3: each protocol's ranking of methods against that of "
-                "held-out seeds. Bars: spread over splits.",
+                "How well each protocol's ranking of the methods agrees with their ranking on "
+                f"held-out seeds. Bars: spread over splits of the seeds. {NULL_CONTROL}",
                 partial(
                     dots.protocols,
                     sweep,
@@ -83,13 +85,15 @@ def run(
                     "kendall_tau",
                     "Kendall's tau with held-out ranking",
                 ),
+                after="Figure 3",
             ),
             "exact_match": Plot(
-                "The paper's Figure 13: how often the two rankings are the same. Bars: "
-                "resampling error.",
+                "How often a protocol's ranking of the methods is exactly their ranking on "
+                f"held-out seeds. Bars: resampling error. {NULL_CONTROL}",
                 partial(
                     dots.protocols, sweep, agreement, "p_exact", "P(ranking is the held-out one)"
                 ),
+                after="Figure 13",
             ),
         },
         notes=notes,
@@ -160,6 +164,12 @@ def _row(grid: Grid, protocol: int, real: Outcome, shuffled: Outcome) -> pd.Data
         "p_exact_shuffled": shuffled[1].mean(),
     }
     return pd.DataFrame([row])
+
+
+def _short(agreement: pd.DataFrame, setting: str) -> str:
+    taus = agreement.loc[agreement["setting"] == setting, "kendall_tau"]
+    ends = " to ".join(dict.fromkeys(f"{tau:.2f}" for tau in (taus.min(), taus.max())))
+    return f"The ranking agrees with that on new seeds at a Kendall's tau of {ends}."
 
 
 def _finding(contest: Contest, outcomes: dict[int, Outcome]) -> str:

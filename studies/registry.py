@@ -22,9 +22,11 @@ NAMES = (
     "tasks",
     "configs",
     "importance",
+    "sensitivity",
     "crelu",
     "budget",
     "diagnostics",
+    "adaptation",
     "plasticity",
     "forgetting",
     "utility",
@@ -49,8 +51,8 @@ def run(
     """Runs the named studies, or "all" that the table can answer.
 
     A study that was asked for by name and cannot be answered is an error. Under "all" it is listed
-    in the result's `skipped`, with what it lacks. `metric`, `goal`, `select_on`, `baseline` and
-    `search` apply to every study.
+    in the result's `skipped`, with what it lacks. `metric`, `goal`, `select_on`, `baseline`,
+    `search` and `labels` apply to every study.
     """
     asked = [names] if isinstance(names, str) else list(names)
     if not asked:

@@ -1,5 +1,6 @@
 """The results table: one row per trial and task."""
 
+import re
 from collections.abc import Iterable
 
 __all__ = ["ACCURACIES", "COLUMNS", "HP", "LOSSES", "METRICS", "SCORE_RULES", "TRIAL"]
@@ -23,6 +24,9 @@ METRICS = ("test_accuracy", "online_accuracy")
 
 SCORES = (*METRICS, "test_loss", "online_loss", "online_return")
 """Without `metric=`, a table needs one of these. A setting's score is the first that it has."""
+
+POINT = re.compile(r"(.+)@(\d+)/(\d+)")
+"""Matches the columns of `points=`: `online_loss@2/10` is the mean over a task's second tenth."""
 
 MAX_ROWS = 20_000_000
 

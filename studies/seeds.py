@@ -17,6 +17,7 @@ from jaxtyping import Float
 
 from studies.criterion import Analysis
 from studies.figures import lines
+from studies.labels import Labels
 from studies.report.report import Plot, Report, stacked
 from studies.resampling import held_out, losses
 from studies.resampling.held_out import HeldOut
@@ -26,7 +27,7 @@ from studies.resampling.rankings import kendall_tau
 from studies.resampling.selection import SHUFFLES, Draws, at, larger_half, settled
 from studies.table.grid import ALL, Grid
 from studies.table.sweep import Results, Sweep, shortfall
-from studies.wording import count
+from studies.wording import NULL_CONTROL, count
 
 __all__ = ["run"]
 
@@ -60,13 +61,15 @@ def run(
     }
     if lost:
         tables["loss"] = stacked(lost.values())
+    findings = {
+        grid.setting: _finding(grid, lost.get(grid.setting), tables["held_out"], len(grids))
+        for grid in grids
+    }
     return Report(
         name="seeds",
         question="How many seeds does it take to choose a config?",
-        findings={
-            grid.setting: _finding(grid, lost.get(grid.setting), tables["held_out"], len(grids))
-            for grid in grids
-        },
+        findings=findings,
+        short=Labels.of(sweep).short(findings, lambda name: losses.in_short(lost[name], "seeds")),
         summary=overall[["setting", "seeds", "p_best", "p_chosen_in_top3", "regret"]],
         tables=tables,
         plots=_plots(sweep, tables),
@@ -130,7 +133,7 @@ def _agreement(
 
 
 def _columns(real: Outcomes, shuffled: Outcomes) -> Columns:
-    """The values first, then their bounds and what shuffled scores give."""
+    """The values first, then their bounds and the null control."""
     details: Columns = {}
     for name, values in real.items():
         details |= probability(name, values) if name.startswith("p_") else spread(name, values)
@@ -212,29 +215,36 @@ def _plots(sweep: Sweep, tables: dict[str, pd.DataFrame]) -> dict[str, Plot]:
         selection["method"] == ALL, ["setting", "seeds", "score", "score_low", "score_high"]
     ]
     rankings = tables["methods"].merge(overall)
-    bands = "Bands: resampling error of probabilities, spread over splits otherwise."
+    bands = (
+        "Intervals: resampling error of probabilities, spread over splits otherwise. "
+        + NULL_CONTROL
+    )
     return {
         "held_out": Plot(
-            "Choosing on n seeds, judged on the held-out half of the seeds; the mean over methods. "
-            + bands,
+            "How good a config chosen on n seeds is on the held-out half of the seeds, as a mean "
+            "over methods. " + bands,
             partial(lines.by_setting, sweep, tables["held_out"], "seeds", honest),
         ),
         "selection": Plot(
-            "The paper's Figure 5: choosing on n seeds, judged on all seeds. That truth contains "
-            "the n seeds, so even shuffled scores rise to 1. Bands: resampling error.",
+            "How often n seeds choose the config that all seeds choose, as a mean over "
+            "methods. All seeds include the n, so even the null control rises to 1. "
+            f"{bands}",
             partial(lines.by_setting, sweep, selection, "seeds", choice),
+            after="Figure 5",
         ),
         "rankings": Plot(
-            f"The paper's Figure 9: the ranking of methods on n seeds against that on all. {bands}",
+            f"The ranking of methods on n seeds against that on all seeds. {bands}",
             partial(lines.by_setting, sweep, rankings, "seeds", methods | score),
+            after="Figure 9",
         ),
         "selection_by_method": Plot(
-            "The paper's Figure 10: Figure 5 for each method. Bands: resampling error.",
+            f"For each method, how often n seeds choose the config that all seeds choose. {bands}",
             partial(lines.by_method, sweep, selection, "seeds", choice),
+            after="Figure 10",
         ),
         "rankings_by_method": Plot(
-            "The paper's Figure 11: each method's ranking of configs on n seeds against that on "
-            f"all. {bands}",
+            f"Each method's ranking of its configs on n seeds against that on all seeds. {bands}",
             partial(lines.by_method, sweep, selection, "seeds", configs | score),
+            after="Figure 11",
         ),
     }

@@ -15,6 +15,7 @@ from jaxtyping import Float
 
 from studies.criterion import Analysis
 from studies.figures import lines
+from studies.labels import Labels
 from studies.report.report import Plot, Report, stacked
 from studies.resampling import losses
 from studies.resampling.held_out import HeldOut, chosen, splits
@@ -23,7 +24,7 @@ from studies.resampling.noise import CANNOT_TELL, configs_differ
 from studies.resampling.selection import Draws, Weights, at, larger_half, mean_over
 from studies.table.grid import ALL, Grid
 from studies.table.sweep import Results, Sweep, shortfall
-from studies.wording import count
+from studies.wording import NULL_CONTROL, count
 
 __all__ = ["run"]
 
@@ -48,19 +49,21 @@ def run(
     milestones = overall.groupby("setting")["tasks"].transform(_milestones).astype(bool)
     choice = {"p_best_rest": "P(best on the remaining tasks)", "p_best_all": "P(best on all tasks)"}
     lost = {grid.setting: _losses(grid, Draws(draws, seed), len(grids)) for grid in grids}
+    findings = {grid.setting: _finding(grid, lost[grid.setting], len(grids)) for grid in grids}
     return Report(
         name="tasks",
         question="How many tasks does it take to choose a config?",
-        findings={grid.setting: _finding(grid, lost[grid.setting], len(grids)) for grid in grids},
+        findings=findings,
+        short=Labels.of(sweep).short(findings, lambda name: losses.in_short(lost[name], "tasks")),
         summary=overall.loc[
             milestones, ["setting", "tasks", "p_best_rest", "p_best_all", "regret"]
         ],
         tables={"selection": selection, "held_out": held_out, "loss": stacked(lost.values())},
         plots={
             "held_out": Plot(
-                "Choosing on the first n tasks, judged on the seeds that the draw left out; the "
-                "mean over methods. Bands: resampling error of "
-                "probabilities, spread over splits of the regret.",
+                "How good a config chosen on the first n tasks is on held-out seeds, as a mean "
+                "over methods. Intervals: resampling error of probabilities, spread over splits "
+                f"of the regret. {NULL_CONTROL}",
                 partial(
                     lines.by_setting,
                     sweep,
@@ -70,9 +73,11 @@ def run(
                 ),
             ),
             "selection": Plot(
-                "The paper's Figure 6: the same, judged on the seeds that chose, which flatters "
-                "even shuffled scores. Bands: resampling error.",
+                "How often the first n tasks choose the best config, judged on the seeds that "
+                "chose it, which flatters even the null control. Intervals: resampling error. "
+                f"{NULL_CONTROL}",
                 partial(lines.by_setting, sweep, selection, "tasks", choice),
+                after="Figure 6",
             ),
         },
         notes=notes,

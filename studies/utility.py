@@ -14,6 +14,7 @@ from studies.criterion import Analysis
 from studies.errors import CannotAnswerError
 from studies.figures.canvas import Canvas, bounds, describe, panels
 from studies.figures.palette import setting_looks
+from studies.labels import Labels
 from studies.needs import Needs
 from studies.report.report import Plot, Report, stacked
 from studies.resampling.intervals import LEVEL
@@ -51,13 +52,16 @@ def run(
         name="utility",
         question="Which estimate ranks weights by their true utility?",
         findings={str(setting): _finding(part) for setting, part in means.groupby("setting")},
+        short=Labels.of(sweep).merged(
+            {str(name): _short(part) for name, part in means.groupby("setting")}
+        ),
         summary=means[[*_LEARNER, "estimate", "correlation", "low", "high", "first", "last"]],
         tables={"correlations": means, "curves": curves},
         plots={
             "curves": Plot(
                 "Spearman's correlation of each estimate with the true utility, before each "
                 "update. Bands: 95% confidence intervals over seeds.",
-                partial(_figure, curves),
+                partial(_figure, Labels.of(sweep), curves),
             )
         },
         notes=(*sweep.notes, *notes),
@@ -102,6 +106,14 @@ def _tables(rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     return means.sort_values("correlation", ascending=False, kind="stable"), curves
 
 
+def _short(means: pd.DataFrame) -> str:
+    """Names an estimate that leads beyond noise under every method."""
+    ahead = {*means.loc[means["p_behind_first"] >= 1 - LEVEL, "estimate"]}
+    if len(ahead) == 1:
+        return f"The best estimate is {_ESTIMATES[ahead.pop()]}."
+    return f"None is clearly ahead among {listing(sorted(_ESTIMATES[name] for name in ahead))}."
+
+
 def _finding(means: pd.DataFrame) -> str:
     sentences = []
     for method, rows in means.groupby("method"):
@@ -124,18 +136,19 @@ def _finding(means: pd.DataFrame) -> str:
     return " ".join(sentences)
 
 
-def _figure(curves: pd.DataFrame) -> Canvas:
+def _figure(labels: Labels, curves: pd.DataFrame) -> Canvas:
     looks = setting_looks(_ESTIMATES)
     legend = {name: looks[estimate].handle() for estimate, name in _ESTIMATES.items()}
     learners = curves.groupby(_LEARNER)
-    canvas, axes = panels(len(learners), size=(3.6, 2.2), legend=legend)
+    titles = [labels.panel(*names) for names, _ in learners]
+    canvas, axes = panels(titles, columns=2, height=1.8, legend=legend)
     x = "step" if curves["step"].notna().all() else "task"
-    for panel, ((setting, method), rows) in zip(axes, learners, strict=True):
+    for panel, (_, rows) in zip(axes, learners, strict=True):
         for estimate, curve in rows.groupby("estimate"):
             look, xs = looks[str(estimate)], curve[x].to_numpy()
             style = {"color": look.colour, "marker": look.marker, "markevery": len(xs) // 10 or 1}
             panel.plot(xs, curve["correlation"].to_numpy(), **style)
-            low, high = bounds(curve, "correlation")
+            low, high = bounds(curve, "correlation").clip(-1, 1)
             panel.fill_between(xs, low, high, color=look.colour, alpha=0.13, linewidth=0)
-        describe(panel, f"{setting}, {method}", x.capitalize(), "Correlation with true utility")
+        describe(panel, x.capitalize(), "Correlation with true utility")
     return canvas

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from studies.labels import Labels
 from studies.resampling.contest import UNDECIDED, Contest
 from studies.table.grid import Grid
 from studies.wording import count, listing, spoken
@@ -36,6 +37,39 @@ def in_one_setting(contest: Contest) -> str:
     if contest.baseline:
         sentences += _decided(rows, grid)
     return " ".join([*sentences, *_undecided(rows, grid), *settling(rows, grid)])
+
+
+def in_short(contests: Sequence[Contest], overall: pd.DataFrame, labels: Labels) -> str:
+    """Says in a few words who wins in each setting, and over all of them."""
+    lines = [labels.merged({it.grid.setting: _winners(it, labels) for it in contests})]
+    if len(overall) and overall["metric"].nunique() == 1:
+        together = _beating(_best_first(overall, contests[0].grid), labels)
+        lines += [f"Averaged over the settings: {together}"] * (together != lines[0])
+    return "\n".join(lines)
+
+
+def _beating(rows: pd.DataFrame, labels: Labels) -> str:
+    baseline = labels.method(rows["against"].iloc[0])
+    if len(better := rows.loc[rows["verdict"] == "better", "method"]):
+        return f"{labels.some(better)} {'beat' if len(better) > 1 else 'beats'} {baseline}."
+    return f"No method is shown to beat {baseline}."
+
+
+def _winners(contest: Contest, labels: Labels) -> str:
+    """Names the methods that beat the baseline or, without one, a method that beats all."""
+    leader = contest.scores.sort_values(["rank", "method"])["method"].iloc[0]
+    if len(contest.methods) == 1:
+        return f"{labels.method(leader)} is the only method."
+    if contest.baseline:
+        return _beating(_best_first(contest.against_baseline, contest.grid), labels)
+    own = contest.all_pairs[contest.all_pairs["method"] == leader]
+    if (own["verdict"] == "better").all():
+        return f"{labels.method(leader)} beats every other method."
+    if len(beaten := own.loc[own["verdict"] == "better", "against"]):
+        return (
+            f"{labels.method(leader)} beats {labels.some(beaten)}, and is within noise of the rest."
+        )
+    return "The data cannot tell which method is best."
 
 
 def over_settings(overall: pd.DataFrame, grids: Sequence[Grid]) -> str:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+NULL_CONTROL = "In the null control, each seed's scores are dealt to the configs at random."
+
 
 def count(number: int, noun: str) -> str:
     """`count(1, "seed")` is "1 seed", and `count(1200, "row")` is "1,200 rows"."""

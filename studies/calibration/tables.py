@@ -183,6 +183,27 @@ def lr_matters(real: Real, true: bool) -> pd.DataFrame:
     return table({method: real.scores(method) for method in configs}, configs)
 
 
+def drawn_value_costs(real: Real, true: bool) -> pd.DataFrame:
+    """A real search with one more hyperparameter, dealt at random. One value may cost 0.2."""
+    configs = real.configs()
+    knob = real.random.permutation(len(configs)) % 2
+    scores = {"online": real.scores() - 0.2 * true * knob[:, None]}
+    return table(scores, {"online": configs.assign(**{"hp.knob": knob})})
+
+
+def grid_value_costs(real: Real, true: bool) -> pd.DataFrame:
+    """A full grid of four rates and three values, of which the last may cost a small gain."""
+    rate, knob = np.indices((4, 3)).reshape(2, -1)
+    scores = _GOOD + real.gaps(4)[rate] - SMALL_GAIN * true * (knob == 2)[:, None]
+    configs = pd.DataFrame({"hp.lr": 10.0**-rate, "hp.knob": knob})
+    return table({"online": scores + real.noise(12, 8, size=0.002)}, {"online": configs})
+
+
+def grid_value_is_free(real: Real, true: bool) -> pd.DataFrame:
+    """`grid_value_costs`, with truth and falsehood exchanged."""
+    return grid_value_costs(real, not true)
+
+
 def best_lr_is_the_highest(real: Real, true: bool) -> pd.DataFrame:
     """Scores that rise with the learning rate to its highest value, or level off before."""
     configs, scores = _redealt(real, []), {}
@@ -204,6 +225,14 @@ def _trends(real: Real, trend: np.ndarray) -> pd.DataFrame:
 def steady_fall(real: Real, true: bool) -> pd.DataFrame:
     """A fall of 0.2 over the run."""
     return _trends(real, np.linspace(0, -0.2 * true, real.grid.tasks))
+
+
+def slower_learning(real: Real, true: bool) -> pd.DataFrame:
+    """`steady_fall`, recorded at two points within each task."""
+    rows = steady_fall(real, true)
+    return rows.assign(
+        **{f"online_accuracy@{n}/2": rows["online_accuracy"] * n / 2 for n in (1, 2)}
+    )
 
 
 def fall_after_a_peak(real: Real, true: bool) -> pd.DataFrame:

@@ -1,13 +1,17 @@
-"""The importance of hyperparameters, beside what shuffled scores give."""
+"""The importance of hyperparameters, beside the null control."""
 
+import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.patches import Patch
 
 from studies.figures.canvas import Canvas, bounds, describe, margin, name_rows, panels
+from studies.figures.lines import NULL
 from studies.figures.palette import method_looks, setting_looks
+from studies.labels import Labels
 from studies.table.grid import ALL
 from studies.table.sweep import Sweep
+from studies.wording import spoken
 
 _ARROWS = {"lowest": " ↓", "highest": " ↑", "": ""}
 _GREY = "#c4c4c4"
@@ -16,15 +20,15 @@ _GREY = "#c4c4c4"
 def importance(sweep: Sweep, table: pd.DataFrame) -> Canvas:
     """A panel for each setting and method of `table`."""
     methods, settings = method_looks(sweep.methods), setting_looks(g.setting for g in sweep.grids)
-    table = table.assign(name=table["hyperparameter"] + table["edge"].map(_ARROWS))
+    labels = Labels.of(sweep)
+    table = table.assign(name=table["hyperparameter"].map(spoken) + table["edge"].map(_ARROWS))
     groups = table.groupby(["setting", "method"])
     canvas, axes = panels(
-        len(groups),
-        columns=4 if table["method"].nunique() > 3 else 3,
-        size=(1.7, max(0.8, 0.19 * groups.size().max())),
-        left=margin(list(table["name"])),
-        title_lines=2,
-        legend={"shuffled scores": Patch(color=_GREY)},
+        [labels.setting(s) if m == ALL else labels.panel(s, m) for (s, m), _ in groups],
+        height=max(0.6, 0.16 * groups.size().max()),
+        left=margin(list(table["name"])) * 8 / matplotlib.rcParams["font.size"],
+        below=0.36,
+        legend={NULL: Patch(color=_GREY)},
     )
     for panel, ((setting, method), rows) in zip(axes, groups, strict=True):
         rows = rows.sort_values(["method_specific", "hyperparameter"])
@@ -39,7 +43,5 @@ def importance(sweep: Sweep, table: pd.DataFrame) -> Canvas:
         panel.hlines(places + 0.25, low, high, color="#777777", linewidth=0.6)
         name_rows(panel, list(rows["name"]))
         panel.set_xlim(0, 1)
-        describe(
-            panel, [str(setting), "all methods" if method == ALL else str(method)], "Importance"
-        )
+        describe(panel, "Importance")
     return canvas

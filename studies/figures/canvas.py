@@ -1,9 +1,11 @@
 """The sheet that every figure is drawn on: a grid of panels with a legend above.
 
-Margins are set in inches. A layout engine would draw each figure several times over, which is most
-of a short report's time.
+A figure of one panel is as wide as a paper's column, and any other as wide as its page, so that
+neither needs scaling. Margins are set in inches. A layout engine would draw each figure several
+times over, which is most of a short report's time.
 """
 
+import functools
 import io
 import math
 import textwrap
@@ -12,7 +14,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import matplotlib.style
+import matplotlib
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
@@ -25,9 +27,12 @@ from matplotlib.textpath import TextToPath
 
 from studies.wording import printable
 
+COLUMN, PAGE = 3.3, 6.8
+"""Widths in inches."""
+
 _STYLE: dict[Any, Any] = {
     "font.size": 8,
-    "axes.titlesize": 8.5,
+    "axes.titlesize": "medium",
     "axes.titley": 1.0,  # a fixed place saves measuring the ticks
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -36,19 +41,32 @@ _STYLE: dict[Any, Any] = {
     "axes.formatter.useoffset": False,
     "axes.formatter.limits": (-4, 5),  # so that no tick label outgrows its margin
     "grid.color": "#ececec",
-    "lines.linewidth": 1.3,
-    "lines.markersize": 3.5,
+    "axes.labelpad": 2,
+    "xtick.labelsize": "small",
+    "ytick.labelsize": "small",
+    "lines.linewidth": 1.1,
+    "lines.markersize": 3,
+    "legend.columnspacing": 1.2,
+    "legend.handletextpad": 0.5,
     "legend.frameon": False,
     "hatch.linewidth": 0.6,
     "pdf.fonttype": 42,  # many venues refuse Type 3 fonts
 }
-_LEGEND_ROW = 0.19
+# TeX would read a user's names as commands, and a layout engine would undo the margins.
+_REQUIRED: dict[Any, Any] = {
+    "text.usetex": False,
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
+}
+_LINE, _GAP, _NARROWEST = 0.14, 0.14, 0.85
 
 
 @contextmanager
 def styled() -> Iterator[None]:
-    """Our style in place of the user's own, which is restored afterwards."""
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+    """Applies our style to those `rcParams` that the user has left at their defaults."""
+    now, default = matplotlib.rcParams, matplotlib.rcParamsDefault
+    ours = {key: value for key, value in _STYLE.items() if now[key] == default[key]}
+    with matplotlib.rc_context(ours | _REQUIRED), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
         yield
 
@@ -77,69 +95,121 @@ class Canvas(Figure):
                 text.set_fontfeatures(["-liga"])
 
 
-def label(text: str, most: int = 44) -> str:
+def label(text: str, most: int = 36) -> str:
     """A user's name as matplotlib must get it to draw it literally, shortened in the middle."""
-    text = printable(text)
-    if len(text) > most:
-        text = f"{text[: most // 2]}…{text[-(most // 2) + 1 :]}"
-    return text.replace("$", r"\$")
+    return _literal(_shortened(text, most))
 
 
 def panels(
-    count: int,
+    titles: Sequence[str | Sequence[str]],
     *,
     columns: int = 3,
-    size: tuple[float, float] = (2.3, 1.7),
-    left: float = 0.8,
-    below: float = 0.5,
-    title_lines: int = 1,
+    height: float = 1.3,
+    left: float = 0.6,
+    below: float = 0.48,
+    rows: Sequence[str] | None = None,
     legend: Mapping[str, Artist] | None = None,
+    width: float | None = None,
 ) -> tuple[Canvas, list[Axes]]:
-    """`count` panels of `size` inches, each with `left` and `below` inches for its labels."""
-    columns = min(columns, count)
-    rows = math.ceil(count / columns)
+    """Returns a figure with a panel for each title. A title may be several lines.
+
+    Args:
+        columns: The most panels side by side.
+        height, left, below: A panel's height and its room for labels, in inches at 8 points.
+        rows: The names of the rows that every panel has. They stand once, at the left.
+        legend: The handles by label.
+        width: The figure's width, if neither a column's nor a page's will do.
+    """
+    scale = matplotlib.rcParams["font.size"] / 8
+    height, left, below, gap, line = (scale * it for it in (height, left, below, _GAP, _LINE))
+    outer, left = (margin(rows) - gap, gap) if rows else (0, left)
+    columns = min(columns, len(titles))
+    while columns > 1 and (PAGE - outer) / columns - left - gap < _NARROWEST * scale:
+        columns -= 1
+    width = max(width or (COLUMN if columns == 1 else PAGE), outer + left + gap + 1.5 * scale)
+    cell = (width - outer) / columns
+    wrapped = [
+        "\n".join(_wrapped(part, cell - left + gap / 2) for part in _lines(title))
+        for title in titles
+    ]
+    above = line * (1 + max(title.count("\n") + bool(title) for title in wrapped))
     legend = legend or {}
-    entry = 0.55 + _widest(list(legend))
-    cell_width, cell_height = size[0] + left, size[1] + below + 0.15 * (title_lines + 1)
-    width = max(columns * cell_width + 0.35, entry)
-    legend_rows = math.ceil(len(legend) / int(width / entry))
-    height = rows * cell_height + _LEGEND_ROW * legend_rows + 0.05
-    canvas = Canvas(figsize=(width, height))
-    axes = []
-    for index in range(count):
+    across, legend_rows = _legend_shape(list(legend), width)
+    step, count = above + height + below, math.ceil(len(titles) / columns)
+    total = count * step + 1.25 * line * legend_rows
+    canvas, axes = Canvas(figsize=(width, total)), []
+    for index, title in enumerate(wrapped):
         row, column = divmod(index, columns)
-        x, y = column * cell_width + left, (rows - row - 1) * cell_height + below
-        axes.append(canvas.add_axes((x / width, y / height, size[0] / width, size[1] / height)))
+        x, y = outer + column * cell + left, (count - row - 1) * step + below
+        panel = canvas.add_axes((x / width, y / total, (cell - left - gap) / width, height / total))
+        panel.set_title(title)
+        if rows:
+            name_rows(panel, rows)
+            panel.tick_params(labelleft=column == 0)
+        axes.append(panel)
     if legend:
-        across = math.ceil(len(legend) / legend_rows)
-        box = canvas.legend(legend.values(), ["-"] * len(legend), loc="upper center", ncols=across)
+        box = canvas.legend(
+            legend.values(), ["-"] * len(legend), loc="upper center", ncols=across, borderaxespad=0
+        )
         # Set afterwards, since a legend hides a label that starts with an underscore.
         for text, name in zip(box.get_texts(), legend, strict=True):
             text.set_text(label(name))
     return canvas, axes
 
 
-def describe(axes: Axes, title: str | Sequence[str], x: str, y: str = "") -> None:
-    lines = [title] if isinstance(title, str) else title
-    axes.set_title("\n".join(label(line, 34) for line in lines))
-    axes.set_xlabel(x)
-    axes.set_ylabel("\n".join(textwrap.wrap(y, 30)))
+def describe(axes: Axes, x: str, y: str = "") -> None:
+    """Labels both axes, in as many lines as the panel's size calls for."""
     width, height = np.divide(axes.bbox.size, axes.figure.dpi)
-    axes.xaxis.set_label_coords(0.5, -0.27 / height)
-    axes.yaxis.set_label_coords(-0.53 / width, 0.5)
+    axes.set_xlabel(_wrapped(x, width + 0.1))
+    axes.set_ylabel(_wrapped(y, height + 0.3))
 
 
 def margin(names: Sequence[str]) -> float:
-    """The room that `names` need as tick labels."""
-    return 0.3 + _widest(names)
+    """The room in inches that `names` need as tick labels."""
+    return 0.12 + max((_width(label(name)) for name in {*names}), default=0)
 
 
-def _widest(names: Sequence[str]) -> float:
-    """The width in inches of the widest of these labels."""
-    measure = TextToPath().get_text_width_height_descent
-    return (
-        max((measure(label(name), FontProperties(), False)[0] for name in {*names}), default=0) / 72
-    )
+def _legend_shape(names: Sequence[str], width: float) -> tuple[int, int]:
+    """The columns and rows of the flattest legend that fits."""
+    handle = 3.7 * matplotlib.rcParams["font.size"] / 72
+    widths = [handle + _width(label(name)) for name in names]
+    for rows in range(1, len(names) + 1):
+        columns = np.array_split(widths, math.ceil(len(names) / rows))
+        if sum(map(max, columns)) <= width or rows == len(names):
+            return len(columns), rows
+    return 1, 0
+
+
+def _lines(title: str | Sequence[str]) -> Sequence[str]:
+    return [title] if isinstance(title, str) else title
+
+
+def _wrapped(text: str, inches: float) -> str:
+    """`text` on one line if it fits, and else on two, shortened if it must be."""
+    text = printable(text)
+    if (needed := _width(_literal(text))) <= inches:
+        return _literal(text)
+    most = max(6, int(len(text) * inches / needed))
+    lines = textwrap.wrap(text, most, break_on_hyphens=False)
+    return "\n".join(map(_literal, [lines[0], _shortened(" ".join(lines[1:]), most)])).rstrip()
+
+
+def _shortened(text: str, most: int) -> str:
+    text = printable(text)
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[-(most // 2) + 1 :]}"
+
+
+def _literal(text: str) -> str:
+    return text.replace("$", r"\$")
+
+
+def _width(text: str) -> float:
+    return _measured(text, FontProperties()) if text else 0
+
+
+@functools.lru_cache(maxsize=1024)
+def _measured(text: str, font: FontProperties) -> float:
+    return TextToPath().get_text_width_height_descent(text, font, False)[0] / 72
 
 
 def bounds(rows: pd.DataFrame, column: str) -> Float[np.ndarray, "2 row"]:
@@ -152,6 +222,6 @@ def name_rows(axes: Axes, names: Sequence[str]) -> None:
     """Labels a panel that has one row per name, from the top down."""
     axes.set_yticks(range(len(names)), [label(name) for name in names])
     axes.set_ylim(len(names) - 0.4, -0.6)
-    axes.tick_params(axis="y", length=0)
+    axes.tick_params(axis="y", length=0, labelsize="medium")
     axes.grid(visible=False, axis="y")
-    axes.locator_params(axis="x", nbins=4)
+    axes.locator_params(axis="x", nbins=3)

@@ -6,29 +6,34 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from studies.figures.canvas import Canvas, bounds, describe, label, margin, name_rows, panels
-from studies.figures.palette import Look, method_looks, setting_looks
+from studies import schema
+from studies.figures.canvas import Canvas, bounds, describe, panels
+from studies.figures.lines import NULL
+from studies.figures.palette import Look, ink, method_looks, setting_looks
+from studies.labels import Labels
 from studies.table.sweep import Sweep
 from studies.wording import spoken
 
-_ROW = 0.19
-_REFERENCE = {"color": "#555555", "marker": "|", "markersize": 9, "linestyle": ""}
+_ROW = 0.16
+_REFERENCE = {"color": "#777777", "marker": "|", "markersize": 9, "linestyle": ""}
 _PROTOCOLS = {1: "1: validation data", 2: "2: other seeds", 3: "3: early tasks"}
 
 
 def scores(sweep: Sweep, table: pd.DataFrame) -> Canvas:
     """A panel for each metric and setting, with a row for each method."""
+    accuracy = table["metric"].isin(schema.ACCURACIES)
+    low, high = (table[end].mask(accuracy, table[end].clip(0, 1)) for end in ("ci_low", "ci_high"))
     table = table.assign(axis=table["metric"].map(spoken).str.capitalize(), filled=True)
-    table = table.assign(low=table["ci_low"], high=table["ci_high"])
-    return _by_method(sweep, table, "score")[0]
+    return _by_method(sweep, table.assign(low=low, high=high), "score")[0]
 
 
 def differences(sweep: Sweep, table: pd.DataFrame) -> Canvas:
-    axis = table["metric"].map(spoken).str.capitalize() + " minus " + table["against"].map(label)
+    against = table["against"].map(Labels.of(sweep).method)
+    axis = table["metric"].map(spoken).str.capitalize() + " minus " + against
     table = table.assign(axis=axis, filled=table["verdict"] != "cannot tell")
     canvas, axes = _by_method(sweep, table, "difference")
     for panel in axes:
-        panel.axvline(0, color="black", linewidth=0.8)
+        panel.axvline(0, color=ink(), linewidth=0.8)
     return canvas
 
 
@@ -36,64 +41,63 @@ def protocols(sweep: Sweep, table: pd.DataFrame, column: str, name: str) -> Canv
     table = table.assign(
         row=table["protocol"].map(_PROTOCOLS), reference=table[f"{column}_shuffled"]
     )
-    return _by_setting(sweep, table, column, name, "shuffled scores")
+    return _by_setting(sweep, table, column, name, NULL)
 
 
 def correlations(sweep: Sweep, table: pd.DataFrame) -> Canvas:
     rows = table["subset"].map({"all": "all configs", "top": "top 20%"})
     table = table.assign(row=rows, reference=table["r_cut_alone"])
-    return _by_setting(sweep, table, "r", "Correlation of train and test score", "the cut alone")
+    name = "Correlation of train and test score"
+    return _by_setting(sweep, table, "r", name, "expected from keeping only the best")
 
 
 def _by_method(sweep: Sweep, table: pd.DataFrame, column: str) -> tuple[Canvas, list[Axes]]:
-    looks = method_looks(sweep.methods)
+    looks, labels = method_looks(sweep.methods), Labels.of(sweep)
+    # The best stand at the top, by their mean place over the settings.
+    signs = table["setting"].map({grid.setting: grid.sign for grid in sweep.grids})
+    first = table["metric"] == table.groupby("setting")["metric"].transform("first")
+    places = (signs * table[column])[first].groupby(table["setting"]).rank(pct=True)
+    methods = list(places.groupby(table["method"]).mean().sort_values(ascending=False).index)
     groups = table.groupby(["axis", "setting"])
-    size = (2.1, max(0.7, _ROW * groups.size().max()))
-    across = 2 if table["setting"].nunique() in (1, 2, 4) else 3
     canvas, axes = panels(
-        len(groups), columns=across, size=size, left=margin(list(table["method"]))
+        [labels.setting(setting) for (_, setting), _ in groups],
+        columns=2 if table["setting"].nunique() in (1, 2, 4) else 3,
+        height=max(0.5, _ROW * len(methods)),
+        rows=[labels.method(name) for name in methods],
     )
-    for panel, ((axis, setting), rows) in zip(axes, groups, strict=True):
-        _dots(
-            panel, rows, column, [looks[method] for method in rows["method"]], list(rows["filled"])
-        )
-        name_rows(panel, list(rows["method"]))
-        describe(panel, str(setting), str(axis))
+    for panel, ((axis, _), rows) in zip(axes, groups, strict=True):
+        own = list(rows["method"])
+        _dots(panel, rows, column, list(map(methods.index, own)), [looks[name] for name in own])
+        describe(panel, str(axis))
     return canvas, axes
 
 
 def _by_setting(
     sweep: Sweep, table: pd.DataFrame, column: str, name: str, reference: str
 ) -> Canvas:
-    looks = setting_looks(grid.setting for grid in sweep.grids)
-    groups = table.groupby("setting")
+    looks, labels = setting_looks(grid.setting for grid in sweep.grids), Labels.of(sweep)
+    groups, names = table.assign(filled=True).groupby("setting"), sorted({*table["row"]})
     canvas, axes = panels(
-        len(groups),
-        size=(2.1, 0.9),
-        left=margin(list(table["row"])),
+        [labels.setting(setting) for setting, _ in groups],
+        height=0.7,
+        rows=names,
         legend={reference: Line2D([], [], **_REFERENCE)},
     )
     for panel, (setting, rows) in zip(axes, groups, strict=True):
-        _dots(panel, rows, column, [looks[str(setting)]] * len(rows), [True] * len(rows))
-        panel.plot(rows["reference"].to_numpy(), range(len(rows)), **_REFERENCE)
-        name_rows(panel, list(rows["row"]))
+        places = list(map(names.index, rows["row"]))
+        _dots(panel, rows, column, places, [looks[str(setting)]] * len(rows))
+        panel.plot(rows["reference"].to_numpy(), places, **_REFERENCE)
         panel.set_xlim(-0.03 if column.startswith("p_") else -1.05, 1.05)
-        describe(panel, str(setting), name)
+        describe(panel, name)
     return canvas
 
 
 def _dots(
-    axes: Axes, rows: pd.DataFrame, column: str, looks: Sequence[Look], filled: Sequence[bool]
+    axes: Axes, rows: pd.DataFrame, column: str, places: Sequence[int], looks: Sequence[Look]
 ) -> None:
-    low, high = bounds(rows, column)
-    for place, (value, look) in enumerate(zip(rows[column], looks, strict=True)):
-        axes.plot([low[place], high[place]], [place, place], color=look.colour, linewidth=1.6)
-        face = look.colour if filled[place] else "white"
+    axes.hlines(places, *bounds(rows, column), [look.colour for look in looks], linewidth=1.4)
+    for place, value, filled, look in zip(places, rows[column], rows["filled"], looks, strict=True):
+        face = look.colour if filled else axes.get_facecolor()
         axes.plot(
-            value,
-            place,
-            marker=look.marker,
-            color=look.colour,
-            markerfacecolor=face,
-            markersize=5.5,
+            value, place, marker=look.marker, color=look.colour, markerfacecolor=face, markersize=5
         )

@@ -1,39 +1,55 @@
 """Tables of numbers, coloured by their values."""
 
+import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.colors import Normalize
 
-from studies.figures.canvas import Canvas, label, margin, panels
+from studies.figures.canvas import COLUMN, Canvas, label, margin, panels
+from studies.labels import Labels
+from studies.table.sweep import Sweep
+from studies.wording import spoken
 
-_CELL = (0.42, 0.27)
+_CELL = (0.34, 0.2)
 _MOST_NUMBERS = 900
 
 
-def agreement(table: pd.DataFrame) -> Canvas:
+def agreement(sweep: Sweep, table: pd.DataFrame) -> Canvas:
     named = table.assign(
-        row=_ranking(table["setting"], table["metric"]),
-        column=_ranking(table["other_setting"], table["other_metric"]),
+        row=_ranking(sweep, table["setting"], table["metric"]),
+        column=_ranking(sweep, table["other_setting"], table["other_metric"]),
     )
     cells = named.pivot(index="row", columns="column", values="kendall_tau")
     return _heatmap(cells, "RdBu", Normalize(-1, 1), "Kendall's tau between rankings", "{:.2f}")
 
 
-def ranks(table: pd.DataFrame) -> Canvas:
-    named = table.assign(column=_ranking(table["setting"], table["metric"]))
-    cells = named.pivot(index="method", columns="column", values="rank")
+def ranks(sweep: Sweep, table: pd.DataFrame) -> Canvas:
+    named = table.assign(
+        row=table["method"].map(Labels.of(sweep).method),
+        column=_ranking(sweep, table["setting"], table["metric"]),
+    )
+    cells = named.pivot(index="row", columns="column", values="rank")
+    cells = cells.loc[cells.mean(axis="columns").sort_values().index]
     return _heatmap(cells, "Blues_r", Normalize(1, len(cells)), "Rank of the method", "{:g}")
 
 
-def _ranking(setting: pd.Series, metric: pd.Series) -> pd.Series:
-    return metric.str.removesuffix("_accuracy") + ": " + setting
+def _ranking(sweep: Sweep, setting: pd.Series, metric: pd.Series) -> pd.Series:
+    names = setting.map(Labels.of(sweep).distinguishing())
+    return metric.str.removesuffix("_accuracy").map(spoken) + ": " + names
 
 
 def _heatmap(cells: pd.DataFrame, colours: str, scale: Normalize, name: str, form: str) -> Canvas:
     rows, columns = list(cells.index), list(cells.columns)
-    size = (max(1.6, _CELL[0] * len(columns)), max(1.0, _CELL[1] * len(rows)))
-    slant = 0.1 + 0.71 * margin(columns)
-    canvas, (axes,) = panels(1, size=size, left=max(margin(rows), slant), below=slant)
+    points = matplotlib.rcParams["font.size"] / 8
+    slant = 0.1 + 0.71 * margin(columns) / points
+    left = max(margin(rows) / points, slant)
+    canvas, (axes,) = panels(
+        [name],
+        height=max(0.8, _CELL[1] * len(rows)),
+        left=left,
+        below=slant,
+        width=max(COLUMN, points * (left + _CELL[0] * len(columns) + 0.14)),
+    )
     values = cells.to_numpy(float)
     mesh = axes.pcolormesh(values, cmap=colours, norm=scale, edgecolors="white", linewidth=0.5)
     axes.set_xticks(
@@ -48,7 +64,6 @@ def _heatmap(cells: pd.DataFrame, colours: str, scale: Normalize, name: str, for
     axes.grid(visible=False)
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
-    axes.set_title(name)
     if values.size <= _MOST_NUMBERS:
         for row, column in np.argwhere(np.isfinite(values)):
             value = values[row, column]

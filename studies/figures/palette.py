@@ -1,15 +1,18 @@
-"""One colour and one marker per method, the same in every figure."""
+"""Colours and markers. A method's colour follows from its name alone, whatever stands beside it."""
 
+import colorsys
 import itertools
+import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+import matplotlib
+from matplotlib.colors import to_hex
 from matplotlib.lines import Line2D
 
-# Black and Paul Tol's "muted" scheme for methods, Okabe and Ito's colours for settings. Both stay
-# distinct under the common kinds of colour blindness, and markers tell them apart in grey print.
+# Paul Tol's "muted" scheme for the paper's methods, and Okabe and Ito's colours for settings. Both
+# stay distinct under the common kinds of colour blindness, and markers tell them apart in grey.
 _PAPER = {
-    "online": "#000000",
     "cbp": "#CC6677",
     "crelu": "#332288",
     "hare_tortoise": "#DDCC77",
@@ -18,8 +21,20 @@ _PAPER = {
     "redo": "#882255",
     "shrink_perturb": "#44AA99",
     "crelu_matched": "#AA4499",
+    "full_reset": "#999933",
 }
-_METHOD_COLOURS = (*_PAPER.values(), "#999933")
+_STREAMING = {
+    "upgd": "#0077BB",
+    "upgd_w": "#33BBEE",
+    "sgdw": "#555555",
+    "adamw": "#EE7733",
+    "pgd": "#009988",
+    "shrink_perturb_step": "#66AA00",
+    "s_ewc": "#CC3311",
+    "s_mas": "#EE3377",
+    "s_si": "#8855CC",
+    "s_rwalk": "#996633",
+}
 _SETTING_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#E69F00", "#56B4E9", "#CC79A7")
 _MARKERS = "os^vDPX<>*h"
 
@@ -33,20 +48,31 @@ class Look:
         return Line2D([], [], color=self.colour, marker=self.marker)
 
 
+def ink() -> str:
+    """The colour of text, which a user's dark style changes."""
+    return to_hex(matplotlib.rcParams["text.color"])
+
+
 def method_looks(methods: Iterable[str]) -> dict[str, Look]:
-    """The paper's methods keep their looks from sweep to sweep. Others take the free ones."""
+    """Returns each method's look. Methods of one's own take the markers that are free."""
     names = sorted(methods)
-    place = {name: index for index, name in enumerate(_PAPER) if name in names}
-    spare = (index for index in range(len(_METHOD_COLOURS))[::-1] if index not in place.values())
-    free = itertools.chain(spare, itertools.count(len(_METHOD_COLOURS)))
-    return {
-        name: _look(place[name] if name in place else next(free), _METHOD_COLOURS) for name in names
-    }
+    fixed = {"online": Look(ink(), _MARKERS[0])}
+    for family in (_PAPER, _STREAMING):
+        fixed |= {
+            name: Look(family[name], mark) for name, mark in zip(family, _MARKERS[1:], strict=False)
+        }
+    taken = {fixed[name].marker for name in names if name in fixed}
+    free = itertools.cycle(sorted(_MARKERS, key=lambda marker: marker in taken))
+    return {name: fixed.get(name) or Look(_colour(name), next(free)) for name in names}
 
 
 def setting_looks(settings: Iterable[str]) -> dict[str, Look]:
-    return {name: _look(index, _SETTING_COLOURS) for index, name in enumerate(sorted(settings))}
+    looks = zip(itertools.cycle(_SETTING_COLOURS), itertools.cycle(_MARKERS))
+    return {name: Look(*look) for name, look in zip(sorted(settings), looks, strict=False)}
 
 
-def _look(index: int, colours: tuple[str, ...]) -> Look:
-    return Look(colours[index % len(colours)], _MARKERS[index % len(_MARKERS)])
+def _colour(name: str) -> str:
+    """A strong colour of any hue, dark enough for white paper."""
+    digest = zlib.crc32(name.encode())
+    hue, lightness = digest % 1009 / 1009, 0.32 + 0.05 * (digest // 1009 % 4)
+    return to_hex(colorsys.hls_to_rgb(hue, lightness, 0.8))

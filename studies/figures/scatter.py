@@ -6,7 +6,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogFormatter
 
 from studies.figures.canvas import Canvas, describe, panels
+from studies.figures.lines import method_legend
 from studies.figures.palette import Look, method_looks
+from studies.labels import Labels
 from studies.table.sweep import Sweep
 
 
@@ -16,14 +18,21 @@ def pooled(sweep: Sweep, points: pd.DataFrame, fits: pd.DataFrame, metric: str) 
     points = points[points["metric"] == metric]
     fits = fits[fits["metric"] == metric].set_index(["setting", "subset"])
     settings = points["setting"].nunique()
-    legend = {name: looks[name].handle() for name in sorted(set(points["method"]))}
-    canvas, axes = panels(2 * settings, columns=3 if settings % 3 == 0 else 2, legend=legend)
+    labels = Labels.of(sweep)
     cells = [(subset, *group) for subset in ("all", "top") for group in points.groupby("setting")]
+    canvas, axes = panels(
+        [
+            [labels.setting(setting), _fit(fits["r"][setting, subset], subset)]
+            for subset, setting, _ in cells
+        ],
+        columns=3 if settings % 3 == 0 else 2,
+        legend=method_legend(sweep, points),
+    )
     for panel, (subset, setting, rows) in zip(axes, cells, strict=True):
         shown = rows[rows["top"]] if subset == "top" else rows
         for method, own in shown.groupby("method"):
             _points(panel, own, looks[str(method)], filled=True)
-        r, slope = (fits[name][setting, subset] for name in ("r", "slope"))
+        slope = fits["slope"][setting, subset]
         train, test = shown["train"].to_numpy(), shown["test"].to_numpy()
         if metric == "loss" and 0 < 30 * min(train.min(), test.min()) < max(
             train.max(), test.max()
@@ -38,22 +47,27 @@ def pooled(sweep: Sweep, points: pd.DataFrame, fits: pd.DataFrame, metric: str) 
             panel.plot(
                 ends, test.mean() + slope * (ends - train.mean()), color="grey", linewidth=0.8
             )
-        which = "top 20%" if subset == "top" else "all configs"
-        fit = f" (r = {r:.2f})" if np.isfinite(r) else ""
-        describe(panel, str(setting), f"Train {metric}, {which}{fit}", f"Test {metric}")
+        describe(panel, f"Train {metric}", f"Test {metric}")
     return canvas
+
+
+def _fit(r: float, subset: str) -> str:
+    which = "top 20%" if subset == "top" else "all configs"
+    return f"{which}, r = {r:.2f}" if np.isfinite(r) else which
 
 
 def by_method(sweep: Sweep, points: pd.DataFrame) -> Canvas:
     """A panel for each setting and method."""
     looks = method_looks(sweep.methods)
     groups = points.groupby(["setting", "method"])
-    canvas, axes = panels(len(groups), columns=4, size=(1.7, 1.2), left=0.7, title_lines=2)
-    for panel, ((setting, method), rows) in zip(axes, groups, strict=True):
+    labels = Labels.of(sweep)
+    titles = [labels.panel(*names) for names, _ in groups]
+    canvas, axes = panels(titles, columns=4, height=0.95, left=0.56, below=0.36)
+    for panel, ((_, method), rows) in zip(axes, groups, strict=True):
         for top, own in rows.groupby("top_of_method"):
             _points(panel, own, Look(looks[str(method)].colour, "o"), filled=bool(top))
         panel.locator_params(nbins=3)
-        describe(panel, [str(setting), str(method)], "Train accuracy", "Test accuracy")
+        describe(panel, "Train accuracy", "Test accuracy")
     return canvas
 
 

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Sequence
 
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
@@ -20,6 +19,7 @@ _LATEX = {
     **{mark: rf"$\{name}$" for mark, name in re.findall(r"(\S) (\w+)", f"{_GREEK} {_SIGNS}")},
     **{mark: rf"\textsubscript{{{digit}}}" for digit, mark in enumerate("₀₁₂₃₄₅₆₇₈₉")},
     "−": "$-$",
+    "×": r"$\times$",
     **{mark: "\\" + mark for mark in "&%$#_{}"},
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -54,28 +54,21 @@ def latex_text(text: str) -> str:
     return re.sub(r"([-',])(?=\1)", r"\1{}", escaped)  # Pairs of these would merge into one sign.
 
 
-def latex_table(header: Sequence[str], rows: Sequence[Sequence[str]], comment: str) -> str:
-    """A booktabs table of cells that are LaTeX already."""
-    head, *body = (" & ".join(cells) + r" \\" for cells in [header, *rows])
-    begin = rf"\begin{{tabular}}{{l{'c' * (len(header) - 1)}}}"
-    lines = [f"% {comment}", begin, r"\toprule", head, r"\midrule", *body, r"\bottomrule"]
-    return "\n".join([*lines, r"\end{tabular}", ""])
-
-
 def displayed(table: pd.DataFrame) -> list[list[str]]:
     """The cells as a reader wants them: rounded, and empty where there is no value."""
-    exact = [str(name).startswith("hp.") or name in ("best_value", "rank") for name in table]
     return [
-        [_shown(cell, whole) for cell, whole in zip(row, exact, strict=True)]
+        [_shown(cell, str(name)) for cell, name in zip(row, table.columns, strict=True)]
         for row in table.itertuples(index=False)
     ]
 
 
-def _shown(cell: object, exact: bool) -> str:
+def _shown(cell: object, name: str) -> str:
     if not isinstance(cell, float):
         return "" if cell is None or cell is pd.NA else printable(str(cell))
     if math.isnan(cell):
         return ""
-    if exact:
+    if name.startswith("relative_"):
+        return f"{cell:.2f}"
+    if name.startswith("hp.") or name in ("best_value", "rank"):
         return f"{cell:g}"
     return f"{cell:.1e}" if 1e-300 < abs(cell) < 5e-5 or abs(cell) >= 1e9 else f"{cell:.4f}"

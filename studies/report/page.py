@@ -9,9 +9,10 @@ import jinja2
 import pandas as pd
 
 from studies import schema
+from studies.labels import Labels
 from studies.report.exports import displayed
 from studies.table.sweep import Sweep
-from studies.wording import printable, spoken
+from studies.wording import count, listing, printable, spoken
 
 Images = Mapping[str, Mapping[str, bytes]]
 """PNG files by study and figure."""
@@ -27,22 +28,49 @@ _TEMPLATES.filters.update(
     base64=lambda data: base64.b64encode(data).decode(),
     displayed=displayed,
     numeric=lambda table: [pd.api.types.is_numeric_dtype(kind) for kind in table.dtypes],
+    counted=count,
     printable=printable,
     spoken=spoken,
 )
+_TEMPLATES.globals["paper"] = "Experimental Design for Nonstationary Optimization"
 
 
 def document(sweep: Sweep, images: Images, **content: Any) -> str:
     """Returns the whole of `index.html`. The template names the `content` that it takes."""
     shown = sweep.manifest.keys() - {"spaces"}  # They would fill pages.
     manifest = {key: _described(value) for key, value in sweep.manifest.items() if key in shown}
-    template = _TEMPLATES.get_template("index.html")
-    return template.render(images=images, contents=_contents(sweep), manifest=manifest, **content)
+    contents = _contents(sweep)
+    return _TEMPLATES.get_template("index.html").render(
+        images=images,
+        contents=contents,
+        summary=_summary(sweep, contents),
+        manifest=manifest,
+        preset=sweep.manifest.get("preset"),
+        miniature=sweep.manifest.get("miniature_of"),
+        command=str(sweep.manifest.get("command") or ""),
+        **content,
+    )
 
 
 def fragment(images: Images, **content: Any) -> str:
     """Returns the same studies for a notebook's output cell."""
     return _TEMPLATES.get_template("notebook.html").render(images=images, **content)
+
+
+def _summary(sweep: Sweep, contents: pd.DataFrame) -> str:
+    """What was run, in one sentence."""
+
+    def counted(column: str, noun: str) -> str:
+        least, most = contents[column].min(), contents[column].max()
+        return count(most, noun) if least == most else f"{least:,} to {count(most, noun)}"
+
+    settings = [Labels.of(sweep).setting(name) for name in contents["setting"]]
+    where = f" on {'; '.join(settings)}" if len(settings) <= 3 else f" in {len(settings)} settings"
+    sizes = [("most configs", "config"), ("seeds", "seed"), ("tasks", "task")]
+    return (
+        f"{count(sweep.table['method'].nunique(), 'method')}{where * (settings != ['results'])}, "
+        f"with {listing(counted(*size) for size in sizes)}."
+    )
 
 
 def _contents(sweep: Sweep) -> pd.DataFrame:

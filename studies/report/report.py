@@ -17,10 +17,16 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Plot:
-    """A figure that is not drawn until someone looks at it."""
+    """A figure that is not drawn until someone looks at it.
+
+    Attributes:
+        caption: Says what it shows, in words that can stand under it in a paper.
+        after: The figure of "Experimental Design for Nonstationary Optimization" that it redraws.
+    """
 
     caption: str
     draw: "Callable[[], Canvas]"
+    after: str = ""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,6 +46,8 @@ class Report:
     latex: Mapping[str, str] = field(default_factory=dict)
     overall: str = ""
     """The answer over all settings together, if the study has one."""
+    short: str = ""
+    """The answer in a few words, which the page shows beside the first of `plots`."""
 
     @property
     def answer(self) -> str:

@@ -1,20 +1,23 @@
 """Reports for rich. Everything goes through `Text`, so that no name is read as markup."""
 
+import itertools
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Protocol
 
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
-from rich import box
-from rich.console import Group
+from rich.cells import cell_len
+from rich.console import Console, ConsoleOptions, Group, RenderResult
 from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
 from studies.report.exports import displayed
-from studies.wording import printable, spoken
+from studies.wording import count, listing, printable, spoken
 
 _MOST_ROWS = 30
+_NARROWEST_NAME = 16
 
 
 class Printable(Protocol):
@@ -38,15 +41,53 @@ def study(report: Printable) -> Group:
         )
         for settings, finding in report.paragraphs
     )
-    table = Table(box=box.SIMPLE_HEAD, collapse_padding=True)
-    for name in report.summary:
-        side = "right" if is_numeric_dtype(report.summary[name]) else "left"
-        table.add_column(Text(printable(spoken(str(name)))), justify=side, overflow="fold")
-    for row in displayed(report.summary.head(_MOST_ROWS)):
-        table.add_row(*map(Text, row))
-    if len(report.summary) > _MOST_ROWS:
-        table.caption = f"and {len(report.summary) - _MOST_ROWS} more rows, in the report"
-    return Group(title, *findings, table)
+    return Group(title, *findings, _Summary(report.summary))
+
+
+@dataclass(frozen=True)
+class _Summary:
+    """A table that never splits a number. Its settings are headings, to save their column."""
+
+    frame: pd.DataFrame
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        shown = self.frame.head(_MOST_ROWS)
+        settings = list(shown.get("setting", [""] * len(shown)))
+        shown = shown.drop(columns="setting", errors="ignore")
+        heads = [printable(spoken(str(name))) for name in shown]
+        cells, numeric = displayed(shown), list(map(is_numeric_dtype, shown.dtypes))
+        widths = [
+            max(map(cell_len, [*head.split(), *(row[index] for row in cells)]))
+            for index, head in enumerate(heads)
+        ]
+        # Long names wrap first. If that is not enough, the last columns are left to the report.
+        while sum(widths) + 2 * len(widths) + 2 > options.max_width and len(widths) > 1:
+            text = [0 if numeric[index] else width for index, width in enumerate(widths)]
+            if max(text) > _NARROWEST_NAME:
+                widths[text.index(max(text))] -= 1
+            else:
+                widths.pop()
+        pairs = zip(settings, cells, strict=True)
+        for setting, rows in itertools.groupby(pairs, key=lambda pair: pair[0]):
+            table = Table(box=None, padding=(0, 0, 0, 2))
+            for head, width, right in zip(heads, widths, numeric, strict=False):
+                side = "right" if right else "left"
+                table.add_column(Text(head), justify=side, width=width, overflow="fold")
+            for _, row in rows:
+                table.add_row(*map(Text, row[: len(widths)]))
+            named = len(set(settings)) > 1
+            yield Text(f"\n  {printable(str(setting))}" if named else "", "cyan")
+            yield table
+        lacking = [
+            count(rest, f"more {noun}")
+            for noun, rest in (
+                ("row", len(self.frame) - len(shown)),
+                ("column", len(heads) - len(widths)),
+            )
+            if rest
+        ]
+        if lacking:
+            yield Text(f"  and {listing(lacking)}, in the report", "dim")
 
 
 def warnings(notes: Iterable[str]) -> list[Text]:

@@ -12,7 +12,7 @@ from studies.resampling.held_out import HeldOut
 from studies.resampling.intervals import LEVEL
 from studies.resampling.paired import Estimate, holm
 from studies.table.grid import Grid
-from studies.wording import listing, spoken
+from studies.wording import count, listing, spoken
 
 ENOUGH, LOSES, UNDECIDED = "enough", "loses", "cannot tell"
 
@@ -85,6 +85,21 @@ def in_words(
             f"{grid.shown(undecided['high'].max(), up=True)}."
         )
     return " ".join(sentence[0].upper() + sentence[1:] for sentence in sentences)
+
+
+def in_short(rows: pd.DataFrame, name: str) -> str:
+    """Says for how many methods how few of `name`, such as "seeds", are enough."""
+    enough, methods = least_enough(rows, name), rows["method"].nunique()
+    if enough:
+        most, whom = max(enough.values()), f"{len(enough)} of {methods} methods"
+        verb, whom = (
+            "is" if most == 1 else "are",
+            "every method" if len(enough) == methods else whom,
+        )
+        return f"{count(most, name[:-1])} {verb} enough for {whom}."
+    if losing := rows.loc[rows["verdict"] == LOSES, "method"].nunique():
+        return f"Few {name} choose worse for {losing} of {count(methods, 'method')}."
+    return "The data cannot tell."
 
 
 def amounts(grid: Grid, rows: pd.DataFrame) -> str:

@@ -1,6 +1,6 @@
 """Online measures over tasks and over windows of two tasks, for each method's chosen config."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -147,6 +147,19 @@ def verdicts(falls: pd.DataFrame, column: str, subject: str, seeds: int, sign: i
         return f"{subject} may rise or fall: {seeds} seeds cannot tell for any method."
     rest = " For the other methods the data cannot tell."
     return f"{subject} {', and '.join(claims)}.{rest * ('cannot tell' in set(falls['verdict']))}"
+
+
+def in_short(falls: pd.DataFrame, subject: str, some: Callable[[Iterable[str]], str]) -> str:
+    """The same claims without their numbers. `some` names a few of a list of methods."""
+    found = {verdict: falls["verdict"] == verdict for verdict in ("falls", "rises")}
+    if "peak_verdict" in falls:
+        found["ends below its peak"] = (falls["peak_verdict"] == "declines") & ~found["falls"]
+    claims = [
+        f"{verdict} for {some(sorted(falls['method'][rows]))}"
+        for verdict, rows in found.items()
+        if rows.any()
+    ]
+    return f"{subject} {'; it '.join(claims)}." if claims else "The data cannot tell."
 
 
 def declines(peaks: pd.DataFrame) -> list[str]:

@@ -1,5 +1,6 @@
 """`load`: the one way in for results, from this project or from anywhere else."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,7 +11,7 @@ from studies.errors import InputError, suggestion
 from studies.table import audit, evaluations, sources
 from studies.table import repeats as repeated
 from studies.table.columns import cells, guesses, naming, proposal, trackers
-from studies.table.columns.headers import Headers
+from studies.table.columns.headers import Headers, nearest
 from studies.table.reading import Reading, text
 from studies.table.sources import Source
 from studies.wording import listing
@@ -32,6 +33,7 @@ def load(
     goal: str | None = None,
     select_on: str | None = None,
     baseline: str | None = None,
+    labels: Mapping[str, str] | None = None,
     repeats: str | None = None,
 ) -> pd.DataFrame:
     """Reads and audits results, and returns them with one row per trial and task.
@@ -44,11 +46,12 @@ def load(
         goal: Whether the best value of the metric is its `max` or its `min`.
         select_on: Whether configs are chosen on `test` or on `validation` scores.
         baseline: The method that differences are taken from.
+        labels: The names that figures and LaTeX tables show, by those in the table.
         repeats: Which score of a run that the table holds twice counts: `first`, `last` or `mean`.
 
     Returns:
         The table. `attrs["notes"]` lists what the reader had to decide, and every report repeats
-        it. `attrs["analysis"]` holds `metric`, `goal`, `select_on` and `baseline` where given, and
+        it. `attrs["analysis"]` holds `metric`, `goal`, and so on where given, and
         `attrs["manifest"]` a sweep folder's manifest.
     """
     if repeats not in (None, *repeated.CHOICES):
@@ -58,6 +61,8 @@ def load(
     if metric not in (None, analysis.get("metric", metric)):
         analysis.pop("goal", None)  # It was the other metric's.
     analysis |= {key: value for key, value in given.items() if value is not None}
+    if labels is not None:
+        analysis["labels"] = {**analysis.get("labels", {}), **_checked_labels(labels)}
     headers = Headers(columns, str(analysis["metric"]) if "metric" in analysis else None)
 
     table, reading, manifest = sources.gather(source, headers)
@@ -76,10 +81,33 @@ def load(
         reading.refuse(f"the files' names differ in a label that no column holds. {hint}")
 
     table = _audited(_with_steps_as_tasks(table, reading), metric, repeats, headers, reading)
+    reading.notes += _unused_labels(table, analysis["labels"]) if labels else []
     table.attrs = {"notes": list(dict.fromkeys(reading.notes)), "analysis": analysis}
     if manifest is not None:
         table.attrs["manifest"] = manifest
     return table
+
+
+def _checked_labels(labels: object) -> dict[str, str]:
+    if not isinstance(labels, Mapping) or not all(
+        isinstance(label, str | int | float) and str(label).strip() for label in labels.values()
+    ):
+        raise InputError(
+            f"labels is {labels!r}. It must map names in the table to the text to show, as in "
+            "labels={my_method: Ours}."
+        )
+    return {str(name): str(label) for name, label in labels.items()}
+
+
+def _unused_labels(table: pd.DataFrame, labels: Mapping[str, str]) -> list[str]:
+    """A note for each label that names no method, no setting and no part of a setting's name."""
+    names = sorted({*table["method"].unique(), *table["setting"].unique()})
+    parts = {part for name in names for part in re.split(r"[-:@]", name)}
+    return [
+        f"labels= names {name!r}, which the table lacks. {nearest(name, names)}"
+        for name in labels
+        if name not in {*names, *parts}
+    ]
 
 
 def _with_steps_as_tasks(table: pd.DataFrame, reading: Reading) -> pd.DataFrame:

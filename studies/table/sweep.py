@@ -18,7 +18,7 @@ from studies.table.searches import Searches
 from studies.wording import count, listing, spoken
 
 _BASELINE = "online"
-_ABOUT_WINNERS = ("comparison", "crelu", "diagnostics", "plasticity", "forgetting")
+_ABOUT_WINNERS = ("comparison", "crelu", "diagnostics", "adaptation", "plasticity", "forgetting")
 _FULL_GRID = (
     "the full grid of configs by seeds, which search=race leaves out and search=random fills"
 )

@@ -5,7 +5,7 @@ import pandas as pd
 
 import studies
 
-MEASURING = ("diagnostics", "plasticity", "forgetting", "utility")
+MEASURING = ("diagnostics", "adaptation", "plasticity", "forgetting", "utility")
 SELECTING = [name for name in studies.NAMES if name not in MEASURING]
 """The studies that need scores alone, and no measure recorded in training."""
 

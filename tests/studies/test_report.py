@@ -11,11 +11,13 @@ from rich.console import Console
 import studies
 from studies.report import exports
 from studies.table.synthetic import synthetic
+from studies.wording import printable
 from tests.studies.tables import complete, graded, table
 
 SETTING = "../<script>document.title='x'</script>"
 NAMES = ["=1+1", r"_$\bad{$ 50% [/red] & <img src=x> 方法", "\x1b[31mred"]
 MANIFEST = {"format": 1, "device": "<b>2 cpu</b>", "settings": {"s": {"steps": 100}}, "new": [1]}
+MANIFEST |= {"preset": "quick", "miniature_of": "paper"}
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +34,7 @@ def page(reports, tmp_path_factory):
 
 
 def test_every_table_and_figure_is_written_and_nothing_else(reports, page):
-    expected = {"index.html", "comparison/scores.tex"}
+    expected = {"index.html", ".plasticity-bench.json", "comparison/scores.tex"}
     for name, report in reports.items():
         expected |= {f"{name}/{key}.csv" for key in report.tables}
         expected |= {f"{name}/{key}.{kind}" for key in report.figures for kind in ("png", "pdf")}
@@ -100,6 +102,7 @@ def test_the_terminal_shows_names_as_written(reports):
 def test_figures_label_their_axes_and_cut_off_no_text(reports):
     for report in reports.values():
         for name, figure in report.figures.items():
+            assert figure.get_figwidth() <= 6.8 or "rank" in name, name
             assert all(axes.get_xlabel() or axes.get_title() for axes in figure.axes), name
             with studies.figures.canvas.styled():
                 drawn = figure.get_tightbbox()
@@ -107,6 +110,13 @@ def test_figures_label_their_axes_and_cut_off_no_text(reports):
             assert figure.bbox_inches.padded(0.01).fully_containsx(drawn.x1), name
             assert figure.bbox_inches.padded(0.01).fully_containsy(drawn.y0), name
             assert figure.bbox_inches.padded(0.01).fully_containsy(drawn.y1), name
+
+
+def test_each_question_has_a_short_answer_and_each_figure_a_caption_of_its_own(reports):
+    captions = [plot.caption for report in reports.values() for plot in report.plots.values()]
+    assert len(set(captions)) == len(captions)
+    assert not [caption for caption in captions if "paper" in caption or "huffled" in caption]
+    assert all(0 < len(report.short) < 200 for report in reports.values())
 
 
 def test_a_method_has_one_colour_of_its_own_throughout(reports):
@@ -148,8 +158,16 @@ def test_the_page_works_alone_in_a_browser(reports, page, tmp_path):
         tab.on("request", lambda request: requests.append(request.url))
         tab.goto(alone.as_uri())
         assert [url for url in requests if not url.startswith("data:")] == [alone.as_uri()]
+        assert tab.locator("img").first.bounding_box()["y"] < 600
+        assert "is a miniature of paper" in tab.inner_text("header")
+        assert "Nonstationary Optimization" in tab.inner_text("#paper")
+        assert reports["seeds"].short in tab.inner_text("#answers")
+        assert printable(reports["seeds"].findings[SETTING]) not in tab.inner_text("#answers")
+        tab.locator("#comparison summary").first.click()
+        assert NAMES[1] in tab.inner_text("#comparison details[open]")
+        tab.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
         assert tab.locator("section").first.get_attribute("id") == "answers"
-        assert reports["seeds"].findings[SETTING] in tab.inner_text("#answers")
+        assert printable(reports["seeds"].findings[SETTING]) in tab.inner_text("#answers")
         assert SETTING in tab.inner_text("#answers")
         assert "<b>2 cpu</b>" in tab.inner_text("#sweep")
         assert tab.locator("script").count() == 0
@@ -157,8 +175,6 @@ def test_the_page_works_alone_in_a_browser(reports, page, tmp_path):
         assert len(widths) == sum(len(report.figures) for report in reports.values())
         assert min(widths) > 0
         assert tab.evaluate("document.documentElement.scrollWidth") <= 420
-        tab.locator("#comparison summary code").first.click()
-        assert NAMES[1] in tab.inner_text("#comparison details[open]")
         links = tab.evaluate("[...document.links].map(link => link.getAttribute('href'))")
         assert all(
             tab.locator(to).count() if to[0] == "#" else (page.parent / to).exists() for to in links

@@ -1,0 +1,173 @@
+"""How fast is a task learned, early in training and late?
+
+`points=` records the online score at some points within each task. Its mean over a task rewards
+learning that is both fast and good, so that is what the first and last quarter of tasks are
+compared on.
+"""
+
+from functools import partial
+from typing import Unpack
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+
+from studies import schema
+from studies.criterion import Analysis
+from studies.figures import lines
+from studies.figures.adaptation import by_method
+from studies.figures.canvas import Canvas
+from studies.labels import Labels
+from studies.needs import Needs
+from studies.report.report import Plot, Report, stacked
+from studies.resampling import online
+from studies.resampling.online import Online
+from studies.resampling.selection import Draws
+from studies.table.grid import Grid
+from studies.table.sweep import Results, Sweep, shortfall
+from studies.wording import count, listing, spoken
+
+__all__ = ["run"]
+
+NEEDS = Needs(points=10)
+
+_MOST_PANELS = 8
+"""With more methods and settings than this, the page leads with the figure `late`."""
+
+_SIGNS = {"online_accuracy": 1, "online_return": 1, "online_loss": -1}
+
+
+def run(
+    results: Results, *, draws: int = 1000, seed: int = 0, **analysis: Unpack[Analysis]
+) -> Report:
+    """Compares the learning curve within early tasks with that within late ones.
+
+    Table `curves` has both, and `changes` the difference of their means.
+    """
+    sweep = Sweep.of(results, **analysis)
+    grids, notes = sweep.grids_for("adaptation", _lacks)
+    labels, curves, changes, findings, short = Labels.of(sweep), [], [], {}, {}
+    for grid in grids:
+        chosen = Online.of(grid, Draws(draws, seed), whole_run=False)
+        measure, columns = _recorded(grid) or ("", [])
+        values, span, sign = (
+            _values(chosen, measure, columns),
+            max(1, grid.tasks // 4),
+            _SIGNS[measure],
+        )
+        early, late = values[:, :, :span].mean(axis=2), values[:, :, -span:].mean(axis=2)
+        curves += [_curve(grid, measure, *each) for each in (("early", early), ("late", late))]
+        means = {"early": early.mean(axis=-1), "late": late.mean(axis=-1)}
+        # `falls` tests its first column: here, how much better the late tasks go.
+        change = chosen.falls(len(grids), -sign, change=means["late"] - means["early"], **means)
+        change["verdict"] = change["verdict"].replace({"falls": "worse", "rises": "better"})
+        changes.append(change.assign(metric=measure))
+        findings[grid.setting] = _finding(grid, change, measure, span)
+        short[grid.setting] = _short(change, labels)
+    tables = {"changes": stacked(changes), "curves": stacked(curves)}
+    measures = " or ".join(sorted(map(spoken, {*tables["curves"]["metric"]})))
+    late = tables["curves"][tables["curves"]["tasks"] == "late"].rename(columns={"score": "value"})
+    how = "Each seed has the config that the other seeds choose. Intervals: 95% over seeds."
+    plots = {
+        "curves": Plot(
+            f"{measures.capitalize()} within a task, averaged over the first and over the last "
+            f"quarter of the tasks. {how}",
+            partial(by_method, sweep, tables["curves"]),
+        ),
+        "late": Plot(
+            f"All methods' {measures} within a task of the last quarter. {how}",
+            partial(_late, sweep, late),
+        ),
+    }
+    return Report(
+        name="adaptation",
+        question="Are late tasks learned as fast as early ones?",
+        findings=findings,
+        short=labels.merged(short),
+        summary=tables["changes"][["setting", "method", "early", "late", "change", "verdict"]],
+        tables=tables,
+        plots={
+            name: plots[name]
+            for name in sorted(plots, reverse=len(tables["changes"]) > _MOST_PANELS)
+        },
+        notes=notes,
+    )
+
+
+def _late(sweep: Sweep, rows: pd.DataFrame) -> Canvas:
+    measures = sorted({*rows["metric"]})
+    name = measures[0] if len(measures) == 1 else "online_score"
+    table = rows.rename(columns={"value": name})
+    return lines.by_method(sweep, table, "progress", {name: spoken(name).capitalize()})
+
+
+def _recorded(grid: Grid) -> tuple[str, list[str]] | None:
+    """The measure and its columns, as finely as every trial has them. The metric's kind leads."""
+    found = [match for name in grid.table.columns if (match := schema.POINT.fullmatch(name))]
+    kind = grid.metric.rpartition("_")[2]
+    for measure in sorted(_SIGNS, key=lambda name: not name.endswith(kind)):
+        for points in sorted({int(it[3]) for it in found if it[1] == measure}, reverse=True):
+            columns = [f"{measure}@{point}/{points}" for point in range(1, points + 1)]
+            if all(name in grid.table and _complete(grid, name) for name in columns):
+                return measure, columns
+    return None
+
+
+def _complete(grid: Grid, column: str) -> bool:
+    known = np.isfinite(grid.values(column))
+    return bool(known.any() and (known | (grid.values("diverged") > 0)).all())
+
+
+def _lacks(grid: Grid) -> str | None:
+    if _recorded(grid) is None:
+        return (
+            "the online score at some points within each task, for every trial. It is recorded in "
+            "training, so run the sweep with points=10 and another out="
+        )
+    return shortfall(grid, tasks=2, seeds=2 if grid.tuned else 1)
+
+
+def _values(
+    chosen: Online, measure: str, columns: list[str]
+) -> Float[np.ndarray, "seed method task point"]:
+    """The chosen configs' curves. A diverged trial gets the worst value of any."""
+    values = _SIGNS[measure] * np.stack([chosen.grid.values(name) for name in columns], axis=-1)
+    values = np.where(np.isfinite(values), values, values[np.isfinite(values)].min())
+    return _SIGNS[measure] * values[chosen.choices, np.arange(chosen.grid.seeds)[:, None]]
+
+
+def _curve(
+    grid: Grid, measure: str, when: str, values: Float[np.ndarray, "seed method point"]
+) -> pd.DataFrame:
+    seeds, methods, points = values.shape
+    keys = {"setting": grid.setting, "method": np.repeat(list(grid.methods), points)}
+    # A point is the mean over a stretch of steps, and stands at its middle.
+    place = {"tasks": when, "progress": np.tile((np.arange(points) + 0.5) / points, methods)}
+    scores = online.intervals({"score": values.reshape(seeds, -1)})
+    return pd.DataFrame({**keys, "metric": measure, **place, **scores})
+
+
+def _finding(grid: Grid, changes: pd.DataFrame, measure: str, span: int) -> str:
+    compared = f"mean {spoken(measure)} in the last {count(span, 'task')} against the first"
+    claims = [
+        f"{verdict} than early ones by "
+        + listing((f"{m} ({it:+.3f})" for m, it in rows[["method", "change"]].to_numpy()), 12)
+        for verdict in ("worse", "better")
+        if len(rows := changes[changes["verdict"] == verdict].sort_values(["change", "method"]))
+    ]
+    if not claims:
+        return f"{count(grid.seeds, 'seed')} cannot tell for any method, by the {compared}."
+    rest = " For the other methods the data cannot tell." * ("cannot tell" in {*changes["verdict"]})
+    return (
+        f"Late tasks are learned {', and '.join(claims)}. In brackets is the {compared}, which "
+        f"also moves if the tasks get harder or easier.{rest}"
+    )
+
+
+def _short(changes: pd.DataFrame, labels: Labels) -> str:
+    claims = [
+        f"{verdict} by {labels.some(sorted(methods))}"
+        for verdict in ("worse", "better")
+        if len(methods := changes.loc[changes["verdict"] == verdict, "method"])
+    ]
+    return f"Late tasks are learned {', and '.join(claims)}." if claims else "The data cannot tell."

@@ -1,0 +1,220 @@
+"""How much does the score depend on each hyperparameter, when the others are tuned?
+
+For each value, the best config that has it is chosen on some seeds and scored on the rest. In a
+random search a value can look bad because of what was drawn beside it. There a hyperparameter
+counts only if its values also order the configs more than chance would.
+"""
+
+from functools import partial
+from typing import Unpack
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float, Int
+from scipy import special
+
+from studies import schema
+from studies.criterion import Analysis
+from studies.figures.sensitivity import by_hyperparameter
+from studies.labels import Labels
+from studies.report.report import Plot, Report, stacked
+from studies.resampling import held_out, search
+from studies.resampling.held_out import HeldOut
+from studies.resampling.intervals import LEVEL
+from studies.resampling.paired import Estimate, holm
+from studies.resampling.selection import Draws, larger_half
+from studies.table.grid import Grid
+from studies.table.searches import branches
+from studies.table.sweep import Results, Sweep, shortfall
+from studies.wording import listing, spoken
+
+__all__ = ["run"]
+
+_MOST_VALUES, _BINS = 8, 4
+_FEW_CONFIGS = 3
+_SENSITIVE, _FLAT, _UNDECIDED = "sensitive", "flat", "cannot tell"
+
+
+def run(
+    results: Results, *, draws: int = 1000, seed: int = 0, **analysis: Unpack[Analysis]
+) -> Report:
+    """Scores each value of each hyperparameter, with the others tuned on other seeds.
+
+    Table `curves` has the scores, and `effects` what the worst value loses against the best.
+    """
+    sweep = Sweep.of(results, **analysis)
+    grids, notes = sweep.grids_for("sensitivity", _lacks)
+    curves, effects = zip(
+        *(_tables(it, Draws(draws, seed), len(grids)) for it in grids), strict=True
+    )
+    tables, labels = {"effects": stacked(effects), "curves": stacked(curves)}, Labels.of(sweep)
+    by_setting = dict(zip((grid.setting for grid in grids), effects, strict=True))
+    largest = tables["effects"].sort_values(
+        ["setting", "p_value", "loss"], ascending=[True, True, False]
+    )
+    return Report(
+        name="sensitivity",
+        question="How much does the score depend on each hyperparameter?",
+        findings={grid.setting: _finding(grid, by_setting[grid.setting]) for grid in grids},
+        short=labels.merged({setting: _short(rows) for setting, rows in by_setting.items()}),
+        summary=largest.groupby("setting").head(8)[
+            ["setting", "method", "hyperparameter", "best", "worst", "loss", "verdict"]
+        ],
+        tables=tables,
+        plots=_plots(sweep, tables),
+        notes=notes,
+    )
+
+
+def _varied(configs: pd.DataFrame) -> list[str]:
+    return [name for name in schema.hyperparameters(configs.columns) if configs[name].nunique() > 1]
+
+
+def _lacks(grid: Grid) -> str | None:
+    if not any(_varied(grid.configs.iloc[span]) for span in grid.methods.values()):
+        return "an `hp.NAME` column with at least 2 values for one method"
+    return shortfall(grid, seeds=2)
+
+
+def _tables(grid: Grid, draws: Draws, settings: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+    selection, merit, pools = grid.selection(), grid.merit(), search.pools(grid)
+    splits = held_out.splits(grid.seeds, larger_half(grid.seeds), draws)
+    curves, effects = [], []
+    for method, span in grid.methods.items():
+        configs = grid.configs.iloc[span]
+        for name in (varied := _varied(configs)):
+            group, values = _groups(configs[name])
+            members = [span.start + np.flatnonzero(group == index) for index in range(len(values))]
+            tuned = HeldOut.stack(
+                [held_out.chosen(selection[m], merit[m], splits) for m in members]
+            )
+            keys = {"setting": grid.setting, "method": method, "metric": grid.metric}
+            keys["hyperparameter"] = name.removeprefix(schema.HP)
+            drawn = len(varied) > 1 and not pools[method].complete
+            counts = np.array(list(map(len, members)))
+            sizes = {"value": values, "configs": counts, "untuned": drawn & (counts < _FEW_CONFIGS)}
+            curves.append(
+                pd.DataFrame(keys | sizes | Estimate.of(tuned).interval("score", grid.sign))
+            )
+            effect = _effect(tuned, values)
+            if drawn:
+                chance = _p_ordered(merit[span].mean(axis=1), group, branches(configs))
+                effect["p_value"] = max(effect["p_value"], chance)
+            effects.append(keys | effect | {"drawn": drawn})
+    table = pd.DataFrame(effects)
+    table["p_holm"] = holm(table["p_value"].to_numpy())
+    flat = np.where(table.pop("bound") <= grid.tolerance, _FLAT, _UNDECIDED)
+    found = (table["p_holm"] < (1 - LEVEL) / settings) & (table["loss"] > grid.tolerance)
+    return pd.concat(curves), table.assign(verdict=np.where(found, _SENSITIVE, flat))
+
+
+def _groups(values: pd.Series) -> tuple[Int[np.ndarray, " config"], list[str]]:
+    """Each config's group, or -1 if it has no value. Draws from a range go into a few bins."""
+    if pd.api.types.is_numeric_dtype(values) and values.nunique() > _MOST_VALUES:
+        bins = pd.qcut(values.rank(method="dense"), _BINS, labels=False, duplicates="drop")
+        codes = pd.factorize(bins, sort=True)[0]
+        medians = [values[codes == index].median() for index in range(codes.max() + 1)]
+        return codes, [f"{median:.3g}" for median in medians]
+    codes, distinct = pd.factorize(values, sort=True)
+    return codes, [
+        f"{value:.10g}" if isinstance(value, float) else str(value) for value in distinct
+    ]
+
+
+def _effect(tuned: HeldOut, values: list[str]) -> dict[str, float | str]:
+    """The best value against the worst. Any pair might have come out so, which the test allows."""
+    first, second = np.triu_indices(len(values), 1)
+    pairs = Estimate.of(tuned[first] - tuned[second])
+    ends = pairs.interval("difference")
+    return {
+        "best": values[int(tuned.mean.argmax())],
+        "worst": values[int(tuned.mean.argmin())],
+        "loss": float(np.ptp(tuned.mean)),
+        "bound": float(np.abs([ends["low"], ends["high"]]).max()),
+        "p_value": min(1.0, float(pairs.p_value.min()) * len(first)),
+    }
+
+
+def _p_ordered(
+    merit: Float[np.ndarray, " config"],
+    group: Int[np.ndarray, " config"],
+    branch: Int[np.ndarray, " config"],
+) -> float:
+    """Tests whether the groups differ in their configs' ranks under each optimiser (an F test)."""
+    rows = pd.DataFrame({"merit": merit, "group": group, "branch": branch})[group >= 0]
+    if rows.groupby("branch")["group"].nunique().max() == 1:  # This is the optimiser itself.
+        rows = rows.assign(branch=0)
+    ranks = rows.groupby("branch")["merit"].rank(pct=True)
+    ranks -= ranks.groupby(rows["branch"]).transform("mean")
+    within = ((ranks - ranks.groupby(rows["group"]).transform("mean")) ** 2).sum()
+    between = (ranks**2).sum() - within
+    groups = rows["group"].nunique()
+    freedom = groups - 1, len(rows) - groups - rows["branch"].nunique() + 1
+    if freedom[1] < 1 or between <= 1e-12:
+        return 1.0
+    # No ranking is rarer than one among all the ways to deal the values to the configs.
+    sizes = rows["group"].value_counts().to_numpy()
+    rarest = np.exp(
+        special.gammaln([groups + 1, *(sizes + 1)]).sum() - special.gammaln(len(rows) + 1)
+    )
+    ratio = between / freedom[0] / max(within / freedom[1], 1e-12)
+    return float(min(1, max(special.fdtrc(*freedom, ratio), rarest)))
+
+
+def _finding(grid: Grid, effects: pd.DataFrame) -> str:
+    sentences = []
+    sensitive = effects[effects["verdict"] == _SENSITIVE].sort_values(
+        ["loss", "method"], ascending=[False, True]
+    )
+    for name, rows in sensitive.groupby("hyperparameter", sort=False):
+        named = (
+            f"{row['method']} ({grid.shown(row['loss'])}, {row['worst']} against {row['best']})"
+            for row in rows.to_dict("records")
+        )
+        sentences.append(f"The score depends on {name} for {listing(named, 4)}.")
+    if sentences:
+        sentences.append(
+            f"In brackets is the held-out {spoken(grid.metric)} that the worst value loses against "
+            "the best, with the other hyperparameters tuned."
+        )
+    flat = effects[effects["verdict"] == _FLAT].sort_values(["hyperparameter", "method"])
+    if len(flat):
+        named = (
+            f"{name} for {listing(r['method'], 4)}" for name, r in flat.groupby("hyperparameter")
+        )
+        sentences.append(
+            f"All values are within {grid.tolerance:g} of each other: {'; '.join(named)}."
+        )
+    if len(rest := effects[effects["verdict"] == _UNDECIDED]):
+        whom = "the others" if sentences else "any hyperparameter"
+        more = "configs, or search=grid" if rest["drawn"].any() else "seeds"
+        sentences.append(f"The data cannot tell for {whom}: add {more}.")
+    return " ".join(sentences)
+
+
+def _short(effects: pd.DataFrame) -> str:
+    names = sorted({*effects.loc[effects["verdict"] == _SENSITIVE, "hyperparameter"]})
+    if names:
+        return f"The score depends on {listing(map(spoken, names), 4)}."
+    flat = (effects["verdict"] == _FLAT).all()
+    return "No value that was tried matters." if flat else "The data cannot tell."
+
+
+def _plots(sweep: Sweep, tables: dict[str, pd.DataFrame]) -> dict[str, Plot]:
+    """Three hyperparameters to a figure, those with the clearest effects first."""
+    order = (
+        tables["effects"].groupby("hyperparameter").agg(p=("p_value", "min"), loss=("loss", "mean"))
+    )
+    names = list(order.sort_values(["p", "loss"], ascending=[True, False]).index)
+    plots = {}
+    hollow = f" Hollow: under {_FEW_CONFIGS} configs had this value, too few to tune the others."
+    hollow *= bool(tables["curves"]["untuned"].any())
+    for number, start in enumerate(range(0, len(names), 3), 1):
+        shown = names[start : start + 3]
+        plots["curves" if number == 1 else f"curves_{number}"] = Plot(
+            f"Held-out {sweep.measure} against {listing(map(spoken, shown))}, with the other "
+            f"hyperparameters tuned on other seeds. Over {_MOST_VALUES} values are grouped at "
+            f"their medians. Intervals: 95% over seeds alone.{hollow}",
+            partial(by_hyperparameter, sweep, tables["curves"], shown),
+        )
+    return plots
