@@ -21,6 +21,7 @@ from studies.report.report import Plot, Report, stacked
 from studies.resampling import held_out, search
 from studies.resampling.held_out import HeldOut
 from studies.resampling.intervals import LEVEL
+from studies.resampling.noise import configs_differ
 from studies.resampling.paired import Estimate, holm
 from studies.resampling.selection import Draws, larger_half
 from studies.table.grid import Grid
@@ -105,7 +106,8 @@ def _tables(grid: Grid, draws: Draws, settings: int) -> tuple[pd.DataFrame, pd.D
     table["p_holm"] = holm(table["p_value"].to_numpy())
     flat = np.where(table.pop("bound") <= grid.tolerance, _FLAT, _UNDECIDED)
     found = (table["p_holm"] < (1 - LEVEL) / settings) & (table["loss"] > grid.tolerance)
-    return pd.concat(curves), table.assign(verdict=np.where(found, _SENSITIVE, flat))
+    verdict = np.where(found, _SENSITIVE, flat) if configs_differ(grid, settings) else _UNDECIDED
+    return pd.concat(curves), table.assign(verdict=verdict)
 
 
 def _groups(values: pd.Series) -> tuple[Int[np.ndarray, " config"], list[str]]:
