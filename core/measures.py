@@ -41,9 +41,11 @@ class RunningSums(eqx.Module):
     errors: dict[str, Float[Array, "..."]]
 
     @classmethod
-    def empty(cls, names: Iterable[str]) -> "RunningSums":
-        """Returns the sums of no steps."""
-        zeros = {name: jnp.zeros(()) for name in names}
+    def empty(cls, names: Iterable[str], **lengths: int) -> "RunningSums":
+        """Returns the sums of no steps: a scalar for each of `names`, and vectors of `lengths`."""
+        zeros = {
+            name: jnp.zeros(shape) for name, shape in (dict.fromkeys(names, ()) | lengths).items()
+        }
         return cls(zeros, dict(zeros))
 
     def add(self, values: Mapping[str, Float[Array, ""]]) -> "RunningSums":

@@ -10,7 +10,7 @@ from launch.runtime.signals import Stopped
 if TYPE_CHECKING:
     from core.errors import InputError
     from launch.planning.checks import check_method
-    from launch.store.models import load_model
+    from launch.store.rebuild import load_model
     from launch.sweep import run
 
 __all__ = ["InputError", "Stopped", "check_method", "load_model", "run"]
@@ -19,7 +19,7 @@ __all__ = ["InputError", "Stopped", "check_method", "load_model", "run"]
 _HOMES = {
     "check_method": "launch.planning.checks",
     "InputError": "core.errors",
-    "load_model": "launch.store.models",
+    "load_model": "launch.store.rebuild",
     "run": "launch.sweep",
 }
 

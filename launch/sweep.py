@@ -17,6 +17,7 @@ from launch.planning import (
     own_code,
     packing,
     plan,
+    provenance,
     shards,
     unused,
 )
@@ -27,9 +28,8 @@ from launch.reporting import analysis, report
 from launch.runtime import backend, compilation_cache, hosts, signals
 from launch.runtime.backend import Hardware
 from launch.runtime.progress import console
-from launch.settings.digest import Digest
 from launch.settings.keys import Keys, check
-from launch.store import folder, results
+from launch.store import folder, models, results
 from launch.store.store import Store
 from launch.training import eager, racing, training
 from studies.wording import count
@@ -77,7 +77,7 @@ def execute(
                 compilation_cache.replacing_damaged(),
                 backend.single_threaded_blas(),
             ):
-                sweep = Sweep.of(keys, request, hardware.accelerated)
+                sweep = Sweep.of(keys, request, hardware.accelerated, new_versions=not steal_work)
                 return _launch(sweep, hardware, steal_work, return_rows)
     except studies.InputError as error:
         raise InputError(str(error)) from error
@@ -89,7 +89,7 @@ class Sweep:
 
     Attributes:
         structures: All its trials, in packs that are not yet sized for a device.
-        code: The digests of the user's own classes.
+        own: The digests of the user's own classes, and the new names of edited methods.
         notes: What was chosen for the user.
     """
 
@@ -99,14 +99,22 @@ class Sweep:
     out: epath.Path
     experiments: list[Experiment]
     structures: list[PackSpec]
-    code: dict[str, Digest]
+    own: own_code.Identified
     notes: list[str]
 
     @classmethod
     def of(
-        cls, keys: Keys, request: Request, accelerated: bool = False, load: Loader | None = None
+        cls,
+        keys: Keys,
+        request: Request,
+        accelerated: bool = False,
+        load: Loader | None = None,
+        new_versions: bool = True,
     ) -> "Sweep":
-        """Reads the data and checks the keys. It writes nothing."""
+        """Reads the data and checks the keys. It writes nothing.
+
+        Without `new_versions`, a method that was edited since the folder last saw it is refused.
+        """
         unused.refuse(keys)
         preset = keys.preset or request.default_preset
         out = folder.locate(keys.out or f"runs/{preset}")
@@ -123,11 +131,18 @@ class Sweep:
         limits.check_counts(settings, keys.hp or {})
         experiments = experiment.prepare(settings, keys, load)
         unused.warn(keys, experiments)
-        code = own_code.digests(experiments)  # Before tracing, which may change a user's globals.
+        # Before tracing, which may change a user's globals.
+        own = own_code.identify(experiments, stored, new_versions)
+        experiments = own.experiments
+        if keys.labels:  # A label follows its method through an edit.
+            moved = {
+                new: keys.labels[old] for old, new in own.renamed.items() if old in keys.labels
+            }
+            keys = dataclasses.replace(keys, labels=moved | keys.labels)
         structures = list(plan.structures(experiments))
         if keys.search == "race":
             racing.check(structures, keys)
-        return cls(keys, request, preset, out, experiments, structures, code, notes)
+        return cls(keys, request, preset, out, experiments, structures, own, notes)
 
     @property
     def share(self) -> float:
@@ -138,6 +153,10 @@ class Sweep:
     def trial_count(self) -> int:
         """How many trials it has."""
         return sum(len(spec.trials) for spec in self.structures)
+
+    def store(self) -> Store:
+        """Returns its folder, in which a trial is finished once it has all that is to be kept."""
+        return Store(self.out, models.kept_steps(self.experiments, self.keys.keep_models))
 
     def missing(self, store: Store) -> int:
         """Counts its trials that are not finished."""
@@ -156,8 +175,9 @@ class Sweep:
             store.results.trials,
             stored.get("costs"),
         )
-        if self.code:
-            manifest["code"] = {name: digest.value for name, digest in self.code.items()}
+        manifest |= provenance.names(self.experiments)
+        if self.own.code:
+            manifest["code"] = {role: digest.value for role, digest in self.own.code.items()}
         folder.merged_manifest(self.out, manifest)
         if self.request.reported:
             folder.check_report(self.out, self.request.reported)
@@ -167,11 +187,15 @@ class Sweep:
             )
         for note in (
             *self.notes,
-            *own_code.unverified(self.code, stored),
+            *own_code.notes(self.own, stored),
             *studies.folder.notes(self.out),
         ):
             console().print(note)
         if not self.keys.dry_run:
+            if missing:
+                manifest |= provenance.request(self.keys, self.preset)
+            if missing or self.request.reported:
+                manifest["flops"] = provenance.step_flops(self.structures, stored.get("flops", {}))
             folder.write_manifest(self.out, manifest)
         return missing
 
@@ -196,8 +220,8 @@ def _launch(sweep: Sweep, hardware: Hardware, steal_work: bool, return_rows: boo
     if keys.dry_run and pod.count > 1:
         raise InputError("dry_run=true measures one host. Run it on one, without the others.")
     identities = [dict(entry.identity) for entry in sweep.experiments]
-    _agree(sweep.structures, identities, sweep.code, keys.keep_models)
-    store = Store(out, keys.keep_models)
+    _agree(sweep.structures, identities, sweep.own.code, keys.keep_models)
+    store = sweep.store()
     missing = pod.lead(lambda: sweep.register(store, hardware))
     if pod.leads:
         _announce(sweep, hardware)
@@ -258,8 +282,9 @@ def _conclude(sweep: Sweep, table: pd.DataFrame, complete: bool = True) -> pd.Da
     """Adds to the rows what studies need to know of the sweep, and makes the report."""
     stored = folder.manifest_of(sweep.out)
     manifest = folder.describe(sweep.structures, None, known_costs=stored["costs"])
+    manifest |= provenance.names(sweep.experiments) | provenance.request(sweep.keys, sweep.preset)
     table.attrs = {
-        "manifest": manifest | {"device": stored.get("device")},
+        "manifest": manifest | {key: stored[key] for key in ("device", "flops") if key in stored},
         "analysis": sweep.keys.analysis,
         "notes": studies.folder.notes(sweep.out),
     }

@@ -1,7 +1,9 @@
 """Reads a sweep folder, local or `gs://`: `manifest.json` and `results/*.parquet`."""
 
+import contextlib
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -14,7 +16,7 @@ from studies import atomic, result_files, schema
 from studies.errors import InputError
 from studies.wording import listing
 
-__all__ = ["FORMAT", "finished_trials", "read_manifest", "read_results"]
+__all__ = ["FORMAT", "finished_trials", "read_manifest", "read_paused", "read_results"]
 
 FORMAT = 1
 
@@ -56,6 +58,27 @@ def read_races(folder: epath.PathLike) -> pd.DataFrame:
     return _read(_files(epath.Path(folder), "races")[0], None)
 
 
+def read_paused(
+    folder: epath.PathLike, finished: Collection[tuple[str, str, str, int]] | None = None
+) -> pd.DataFrame:
+    """Returns the rows of the tasks that paused and running trials had finished at their last save.
+
+    Trials among `finished` are left out. By default those are the folder's `finished_trials`.
+    """
+    root, parts = epath.Path(folder) / "checkpoints", []
+    names = filter(re.compile(r"[0-9a-f]{20}-\d+").fullmatch, atomic.names(root))
+    for name in sorted(names, key=lambda name: -int(name.partition("-")[2])):
+        entries = atomic.names(root / name)
+        tables = filter(re.compile(r"\d+\.parquet").fullmatch, entries)
+        for table in tables if "index.json" in entries else ():
+            with contextlib.suppress(InputError):  # A launch may delete it meanwhile.
+                parts.append(result_files.read(root / name / table)[0])
+    rows = _first_of_each(parts, None)
+    done = finished_trials(folder) if finished is None else finished
+    trials = rows[list(schema.TRIAL)].itertuples(index=False, name=None)
+    return rows.loc[[trial not in done for trial in trials]].reset_index(drop=True)
+
+
 def notes(folder: epath.PathLike) -> list[str]:
     """Returns a note on the Parquet files that are left out, if there are any."""
     names = [
@@ -79,10 +102,15 @@ def _files(folder: epath.Path, part: str) -> tuple[list[epath.Path], list[epath.
 
 
 def _read(paths: Sequence[epath.Path], columns: Sequence[str] | None) -> pd.DataFrame:
-    if not paths:
-        return pd.DataFrame(columns=pd.Index(schema.COLUMNS if columns is None else columns))
     with ThreadPoolExecutor(8) as pool:  # a bucket's latency, not the CPU, is the limit
         parts = list(pool.map(lambda path: result_files.read(path, columns)[0], paths))
+    return _first_of_each(parts, columns)
+
+
+def _first_of_each(parts: list[pa.Table], columns: Sequence[str] | None) -> pd.DataFrame:
+    """One table, with each trial's rows from the first part that has any."""
+    if not parts:
+        return pd.DataFrame(columns=pd.Index(schema.COLUMNS if columns is None else columns))
     file = pd.Series(np.repeat(np.arange(len(parts)), [len(part) for part in parts]))
     joined = _join(parts)
     parts.clear()  # so that each column is freed as soon as it is converted

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, Bool, PyTree, Shaped
 
-from core import diagnostics
+from core import diagnostics, points
 from core.data import Batches, EvalSet, Examples
 from core.engine import trial
 from core.engine.device_layout import DeviceLayout, EagerLayout
@@ -77,7 +77,8 @@ class Pack:
     ) -> dict[str, Shaped[np.ndarray, " trials"]]:
         """Returns the columns of the task of `steps` steps that just ended."""
         found, sums = self.layout.fetch((self._measure(eval_sets), self._state.tally))
-        return diagnostics.finish(found) | sums.means(steps)
+        online = points.means(sums.means(steps), self.spec.online, steps, self.spec.points)
+        return diagnostics.finish(found) | online
 
     def diverged(self) -> Bool[np.ndarray, " trials"]:
         """Returns whether each trial's training loss or weights have ever stopped being finite."""

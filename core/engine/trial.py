@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Bool, Float, Int, PyTree
 
-from core import diagnostics, tuning
+from core import diagnostics, points, tuning
 from core.boundary import Action, restart_optimizer
 from core.data import SPLITS, Batches, EvalSet, Examples
 from core.diagnostics import Inspection, TaskMeasure
@@ -36,6 +36,7 @@ class TrialSpec:
         before_task: What the protocol does before each task, after the method's own hook.
         source: Where the batches come from.
         tasks: Their number. Programs get it in `Position`, so that they do not depend on it.
+        points: The parts of a task in which the online scores are also recorded; 0 for none.
     """
 
     design: Design
@@ -45,6 +46,7 @@ class TrialSpec:
     before_task: tuple[Action, ...] = ()
     source: Source = Source()
     tasks: int = dataclasses.field(default=1, compare=False)
+    points: int = 0
 
     @property
     def step_measures(self) -> tuple[StepMeasure, ...]:
@@ -57,10 +59,14 @@ class TrialSpec:
         return tuple(measure for measure in self.measures if isinstance(measure, TaskMeasure))
 
     @property
+    def online(self) -> tuple[str, ...]:
+        """The columns of the scores that each step gives before its update."""
+        return tuple(f"online_{name}" for name in self.objective.names)
+
+    @property
     def tallied(self) -> tuple[str, ...]:
         """The columns that are means over a task's steps."""
-        online = (f"online_{name}" for name in self.objective.names)
-        return (*online, *(name for measure in self.step_measures for name in measure.names))
+        return (*self.online, *(name for measure in self.step_measures for name in measure.names))
 
 
 class TrialState(eqx.Module):
@@ -93,7 +99,8 @@ def initial_model(design: Design, seed: Int[Array, ""]) -> Model:
 def start(spec: TrialSpec, model: Model, rule: Rule, seed: Int[Array, ""]) -> TrialState:
     """Returns the state before the first step."""
     source = spec.source.init(key=device_key(seed, "initial source", 0))
-    sums, diverged = RunningSums.empty(spec.tallied), jnp.zeros((), bool)
+    parts = dict.fromkeys(points.sum_names(spec.online, spec.points).values(), spec.points)
+    sums, diverged = RunningSums.empty(spec.tallied, **parts), jnp.zeros((), bool)
     return seal_keys(TrialState(rule.start(model), sums, diverged, source))
 
 
@@ -123,6 +130,7 @@ def begin_block(
         if tuning.current().channels_last:
             learner = channels_last(learner)
         values = {f"online_{name}": score for name, score in scores.items()}
+        values |= points.terms(values, step, spec.points)
         for measure in spec.step_measures:
             values.update(measure(learner, step, feedback))
         return Carry(learner, carry.sums.add(values), carry.steps + 1, carry.source)

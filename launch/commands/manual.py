@@ -14,7 +14,9 @@ def sweep_keys() -> str:
     defaults = {"study": DEFAULT_STUDY, "preset": "quick", "out": "runs/<preset>"}
     defaults |= {"data": "<user cache>", "paired": True, "goal": "<metric's>"}
     defaults |= {"search": "random", "select_on": "test", "baseline": "online"}
-    defaults |= dict.fromkeys(("results", "columns", "repeats", "size", "file", "hp", "shard"), "")
+    defaults |= dict.fromkeys(
+        ("results", "columns", "repeats", "size", "points", "labels", "file", "hp", "shard"), ""
+    )
     names = {"study": studies.NAMES, "preset": PRESETS, "dataset": datasets.NAMES}
     names |= {"model": MODELS, "streams": SHIFTS, "methods": METHODS}
     lines = []

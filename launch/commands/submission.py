@@ -19,7 +19,6 @@ from launch.runtime.progress import console
 from launch.settings import keys
 from launch.settings.keys import Keys
 from launch.store import files
-from launch.store.store import Store
 from launch.sweep import Sweep
 from launch.training import racing
 from studies.wording import listing
@@ -110,7 +109,7 @@ def submit(given: Keys, cluster: Cluster) -> None:
     if given.search == "race":
         racing.check(sweep.structures, dataclasses.replace(given, shard=(0, int(cluster.array))))
     logs = _logs(cluster, sweep)
-    if not sweep.register(Store(sweep.out, given.keep_models), hardware=None):
+    if not sweep.register(sweep.store(), hardware=None):
         console().print("All trials are stored already. launch.tpu makes their report.")
         return
     idle = [name for name in ("partition", "cpus", "memory", "sbatch") if getattr(cluster, name)]

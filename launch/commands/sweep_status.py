@@ -56,7 +56,7 @@ class SweepStatus:
         for trial in (Trial(*name) for name in running.keys() - done):
             states[trial], steps[trial] = "running", max(running[trial], steps.get(trial, 0))
         states |= dict.fromkeys(done, "done")
-        tables = [table for table in (finished, *partial) if len(table)]
+        tables = [table for table in (finished, partial) if len(table)]
         so_far = pd.concat(tables, ignore_index=True) if tables else finished
         methods = _methods(manifest, states, so_far, finished)
 

@@ -17,7 +17,7 @@ from core.errors import InputError, unknown
 from core.nn.initializers import INITIALIZERS
 from core.rule import Rule
 from launch.planning import environments
-from launch.settings import components, configs, spaces
+from launch.settings import components, configs, pinning, spaces
 from launch.settings.components import Component
 from launch.settings.configs import Config
 from launch.settings.keys import Keys
@@ -111,10 +111,13 @@ def prepare(
     hp = keys.hp or {}
     names = [setting_name(setting) for setting in settings]
     if len(set(names)) < len(names):
-        raise InputError("Two of the streams have one name. List each once, or rename a class.")
+        twice = next(name for name in names if names.count(name) > 1)
+        raise InputError(
+            f"Two settings are called {twice}. List each once, or rename a class or file."
+        )
     of_methods = _without_source_keys(hp, settings)
     methods = [components.methods(setting.methods) for setting in settings]
-    spaces.check_names(of_methods, (method for listed in methods for method in listed))
+    pinning.check_names(of_methods, (method for listed in methods for method in listed))
     searches = [
         [_search(name, setting, method, hp) for method in listed]
         for name, setting, listed in zip(names, settings, methods, strict=True)
@@ -165,15 +168,15 @@ def _preparation(setting: Setting, keys: Keys) -> tuple[Any, ...]:
 def _search(
     name: str, setting: Setting, method: Component[Method], hp: Mapping[str, Any]
 ) -> Search:
-    asked = name, setting, method, hp
+    asked = name, setting, *pinning.searched(method, hp, setting.source_space)
     return Search(method, configs.draw(*asked), configs.space(*asked))
 
 
 def setting_name(setting: Setting) -> str:
     """Returns a name such as `permuted-cifar10-mlp`."""
     shift, model = components.shift(setting.shift), components.model(setting.model)
-    data = environments.label(setting)
-    return f"{shift.name}-{data}-{model.name}"
+    widths = f"-{'x'.join(map(str, setting.widths or ()))}" if setting.named_widths else ""
+    return f"{shift.name}-{environments.label(setting)}-{model.name}{widths}"
 
 
 def _experiment(
@@ -223,6 +226,10 @@ def _experiment(
     if design.vocabulary is not None:
         identity |= {"vocabulary": design.vocabulary, "scaling": "none"}
     unshaped = _trial_spec(stream, design, components.measures(setting.measures))
+    if setting.points:
+        if setting.points > (shortest := int(stream.lengths.min())):
+            raise InputError(f"points={setting.points} are more than a task's {shortest} steps.")
+        unshaped = dataclasses.replace(unshaped, points=setting.points)
     return Experiment(name, setting, identity, searches, stream, unshaped)
 
 

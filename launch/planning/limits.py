@@ -8,7 +8,7 @@ from rich.filesize import decimal
 from core.errors import InputError
 from launch.planning.plan import PackSpec
 from launch.runtime.backend import Hardware
-from launch.settings import components, configs, spaces
+from launch.settings import components, configs, pinning, spaces
 from launch.settings.setting import Setting
 from studies.schema import MAX_ROWS
 
@@ -23,7 +23,9 @@ def check_counts(settings: Sequence[Setting], hp: Mapping[str, Any]) -> None:
         for method in components.methods(setting.methods):
             count = 1  # The published config, or a grid that `configs.draw` will refuse.
             if setting.configs or setting.grid:
-                searched = configs.space("", setting, method, hp).values()
+                searched = configs.space(
+                    "", setting, *pinning.searched(method, hp, setting.source_space)
+                ).values()
                 size = sum(map(spaces.size, searched))
                 count = min(size, setting.configs or (size if size <= configs.LARGEST_GRID else 1))
             if count > configs.LARGEST_GRID:

@@ -1,6 +1,7 @@
 """Which studies a launch asks for, and what it trains and records because they need it."""
 
 import dataclasses
+import itertools
 from collections.abc import Sequence
 
 import studies
@@ -51,10 +52,10 @@ class Request:
 
     def settings(self, preset: str, keys: Keys) -> list[Setting]:
         """Returns the settings that the keys pick, with what the studies need added."""
-        settings = presets.resolve(preset, keys)
+        settings = _resolve(preset, keys)
         for shifts in (needs_of(name).shifts for name in self.names):
             if shifts and not keys.streams and not any(it.shift in shifts for it in settings):
-                needed = presets.resolve(preset, dataclasses.replace(keys, streams=shifts))
+                needed = _resolve(preset, dataclasses.replace(keys, streams=shifts))
                 settings = needed if len(self.names) == 1 else settings + needed
         for name in self.reported:
             settings = [self._provide(setting, needs_of(name)) for setting in settings]
@@ -74,12 +75,27 @@ class Request:
         return setting.replace(
             methods=tuple(dict.fromkeys((*setting.methods, *added))),
             measures=tuple(dict.fromkeys((*setting.measures, *measures))),
+            points=setting.points or (needs.points and min(needs.points, setting.steps)),
         )
 
 
 def needs_of(study: str) -> Needs:
     """Returns what a study declares that it needs."""
     return getattr(studies.registry.module(study), "NEEDS", Needs())
+
+
+def _resolve(preset: str, keys: Keys) -> list[Setting]:
+    """The settings of every combination of the data sets, models and widths that are listed."""
+    named = keys.widths is not None and isinstance(keys.widths[0], tuple)
+    datasets, models = (it if isinstance(it, tuple) else (it,) for it in (keys.dataset, keys.model))
+    combinations = itertools.product(datasets, models, (named and keys.widths) or [keys.widths])
+    return [
+        setting.replace(named_widths=named)
+        for dataset, model, widths in combinations
+        for setting in presets.resolve(
+            preset, dataclasses.replace(keys, dataset=dataset, model=model, widths=widths)
+        )
+    ]
 
 
 def _has_configs(setting: Setting, method: str) -> bool:

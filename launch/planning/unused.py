@@ -3,9 +3,11 @@
 import logging
 from collections.abc import Iterator, Sequence
 
+from core import Method
 from core.errors import InputError
 from core.nn.models import MODELS
 from launch.planning.experiment import Experiment
+from launch.settings.components import Component
 from launch.settings.keys import Keys
 from studies.wording import listing
 
@@ -43,8 +45,13 @@ def _without_effect(keys: Keys, experiments: Sequence[Experiment]) -> Iterator[s
         for search in entry.searches
         for optimizer, space in search.space.items()
         for name in space
-        for owner in (optimizer, search.method.name, *search.method.name.split("+"))
+        for owner in (optimizer, *_owners(search.method))
         for key in (name, name.rpartition(".")[2], f"{owner}.{name}")
     }
     for name in (name for name in keys.hp or () if name not in searched):
         yield f"hp.{name} has no effect: no optimiser in this search has it."
+
+
+def _owners(method: Component[Method]) -> list[str]:
+    whole = method.base or method.name
+    return [method.name, whole, *whole.split("+")]

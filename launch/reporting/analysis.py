@@ -90,7 +90,7 @@ def _label(key: str, entry: Any) -> str:
     """The name in the table of what was given as a class, an address or a path."""
     if key == "dataset":
         return datasets.label(entry)
-    if isinstance(entry, str | int | float) and ":" not in str(entry):
+    if isinstance(entry, str | int | float) and not {":", "="} & set(str(entry)):
         return str(entry)
     find = {"methods": components.method, "streams": components.shift, "model": components.model}
     return find[key](entry).name

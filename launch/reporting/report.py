@@ -8,6 +8,7 @@ import pandas as pd
 from etils import epath
 
 import studies
+from core import points
 from core.data import SPLITS
 from core.errors import InputError
 from launch.planning.experiment import Experiment, Trial
@@ -87,6 +88,7 @@ def _stand_in(
     shape = len(spec.trials), min(spec.experiment.setting.tasks, _STAND_IN_TASKS)
     names = [f"{split}_{name}" for split in splits for name in spec.problem.objective.names]
     names += [name for measure in spec.problem.task_measures for name in measure.names]
+    names += points.columns(spec.problem.online, spec.problem.points)
     random, history = np.random.default_rng(0), {}
     for name in (*names, *spec.problem.tallied, *spec.problem.source.names, "units_reset"):
         recorded = [trial not in stored or name in stored[trial] for trial in spec.trials]

@@ -10,7 +10,7 @@ from core.diagnostics import Diagnostics
 from core.errors import InputError, unknown
 from core.method import HOOKS
 from core.nn.models import MODELS
-from launch.settings import arguments, plugins
+from launch.settings import arguments, plugins, variants
 from launch.settings.fingerprint import fingerprint
 from methods import METHODS
 from methods.upgd import VARIANTS, SamplePlasticity, UtilityCorrelations
@@ -38,18 +38,27 @@ class Component(NamedTuple, Generic[Kind]):
 
     Attributes:
         arguments: Those of a shift that differ from its defaults. They are part of its name.
+            For a variant of a method, its pinned values.
+        base: The name of the method that a variant, or an edited method, derives from.
     """
 
     name: str
     cls: type[Kind]
     version: int | str
     arguments: tuple[tuple[str, Any], ...] = ()
+    base: str | None = None
 
 
 def method(given: object) -> Component[Method]:
-    """The method that an entry of `methods=` names: one, or several joined by `+`."""
+    """The method that an entry of `methods=` names: one, several joined by `+`, or a variant."""
+    if variant := variants.parse(given):
+        return _variant(variant)
     if isinstance(given, str) and len(entries := plugins.split(given)) > 1:
-        names, kinds, versions, _ = zip(*map(method, entries), strict=True)
+        names, kinds, versions, _, bases = zip(*map(method, entries), strict=True)
+        if any(bases):
+            raise InputError(
+                f"Name and pin the whole of {given}, as in mine=l2_init+cbp:decay=0.9."
+            )
         cls = combine(tuple(zip(names, kinds, strict=True)))
         return Component("+".join(names), cls, "+".join(map(str, versions)))
     # UPGD's many variants would crowd out the other names in the message about a misspelt one.
@@ -68,7 +77,7 @@ def methods(given: Iterable[object]) -> list[Component[Method]]:
     found: dict[str, Component[Method]] = {}
     for entry in map(method, given):
         if found.setdefault(entry.name, entry).version != entry.version:
-            raise InputError(f"Two of the methods are called {entry.name}. Rename one's class.")
+            raise InputError(f"Two of the methods are called {entry.name}. Rename one.")
     return list(found.values())
 
 
@@ -86,7 +95,7 @@ def shift(given: object) -> Component[Shift]:
             f"The arguments of this {name} cannot be read. Give the class itself, or make it a "
             "dataclass whose fields are its arguments."
         )
-    name, cls, version, _ = _find("stream", entry, SHIFTS, Shift)
+    name, cls, version, *_ = _find("stream", entry, SHIFTS, Shift)
     values = arguments.checked(name, cls, values)
     return Component(arguments.label(name, values), cls, version, tuple(values.items()))
 
@@ -108,6 +117,17 @@ def measures(given: Sequence[object]) -> tuple[StepMeasure | TaskMeasure, ...]:
             )
         taken.update(names)
     return tuple(entry.cls() for entry in sorted(found, key=lambda entry: entry.name))
+
+
+def _variant(variant: variants.Variant) -> Component[Method]:
+    base = method(variant.method)
+    name = variant.name or base.name + variant.suffix()
+    if base.base:
+        raise InputError(f"{name} is a variant of a variant. Pin all its values in one entry.")
+    if name in METHODS or name in VARIANTS:
+        raise InputError(f"{name} is the name of a built-in method. Give your variant another.")
+    version = f"{base.version} of {base.name}{variant.suffix()}"
+    return Component(name, base.cls, version, variant.pins, base.name)
 
 
 def _find(kind: str, given: Any, built_in: Mapping[str, type], *bases: type) -> Component[Any]:

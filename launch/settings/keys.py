@@ -13,12 +13,13 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from core.errors import InputError, unknown
+from launch.settings.variants import Variant
 
 _LIMITS = {"at_least": operator.ge, "at_most": operator.le, "below": operator.lt}
 
 
 def _key(default: Any, meaning: str, **rules: Any) -> Any:
-    """A key. Its rules: `form` (text, names, mapping, shard), `choices`, and limits."""
+    """A key. Its rules: a `form` that `_checked` knows, `choices`, and limits."""
     return dataclasses.field(default=default, metadata={"meaning": meaning, **rules})
 
 
@@ -29,13 +30,15 @@ class Keys:
     study: Any = _key(None, "a study, a list, all, or none to train only", form="names")
     preset: str | None = _key(None, "a list of settings and their search spaces", form="text")
     out: str | None = _key(None, "the sweep's folder, local or gs://", form="text")
-    dataset: str | None = _key(None, "a data set's name or path", form="text")
+    dataset: Any = _key(None, "a data set's name or path, or a list of them", form="paths")
     data: str | None = _key(
         None, "the folder where data sets lie or are downloaded to", form="text"
     )
-    model: Any = _key(None, "the network")
+    model: Any = _key(None, "the network, or a list of them", form="several")
     streams: Any = _key(None, "the shifts, as in [permuted,noisy]", form="names")
-    methods: Any = _key(None, "the methods, as in [online,cbp]", form="names")
+    methods: Any = _key(
+        None, "the methods, as in [online,cbp,fast=cbp:replacement_rate=0.01]", form="names"
+    )
     configs: int | None = _key(None, "configs per method and setting", at_least=1)
     seeds: int | None = _key(None, "seeds per config: 0 to n-1", at_least=1, at_most=100_000)
     tasks: int | None = _key(None, "tasks per trial", at_least=1, at_most=1_000_000)
@@ -45,7 +48,10 @@ class Keys:
     hp: Any = _key(None, "hp.lr=0.01 pins a value, hp.lr=[0.1,0.01] replaces them", form="mapping")
     evaluation: int | None = _key(None, "the most examples scored per split and task", at_least=0)
     widths: list[int] | None = _key(
-        None, "units or filters per layer or stage", at_least=1, at_most=1_000_000
+        None,
+        "units or filters per layer or stage; or several such lists",
+        at_least=1,
+        at_most=1_000_000,
     )
     stem: int | None = _key(None, "the ResNet's first kernel", choices=(7, 3))
     initializer: str | None = _key(
@@ -59,6 +65,9 @@ class Keys:
         None, "of the inputs", choices=("standard", "symmetric", "unit", "none")
     )
     measures: Any = _key(None, "what to record beyond accuracy and loss", form="names")
+    points: int | None = _key(
+        None, "record the online scores in this many parts of each task", at_least=1, at_most=1000
+    )
     results: str | None = _key(
         None, "a file, folder, glob or path template to analyse, training nothing", form="text"
     )
@@ -83,6 +92,7 @@ class Keys:
         None, "the split that configs are chosen on", choices=("test", "validation")
     )
     baseline: str | None = _key(None, "the method that differences are taken from", form="text")
+    labels: Any = _key(None, "names to show, as in {my_method:Ours}", form="mapping")
     checkpoint_every: float = _key(300.0, "seconds between saves", at_least=0)
     precision: str | None = _key(
         None,
@@ -90,14 +100,16 @@ class Keys:
         choices=("float32", "tf32", "bfloat16"),
     )
     deterministic: bool = _key(False, "ask a GPU for repeatable kernels, at a cost in speed")
-    keep_models: bool = _key(False, "keep final weights, for launch.load_model")
+    keep_models: Any = _key(
+        False, "keep weights for launch.load_model: true, all, or tasks such as [0,4]", form="tasks"
+    )
     shard: Any = _key(None, "i/n trains part i of n, from 0/n", form="shard")
     distributed: bool = _key(False, "join the other hosts of a TPU pod or a multi-node job")
 
     @property
     def analysis(self) -> dict[str, Any]:
         """The keys that say how results are judged, as keywords of `studies.run`."""
-        names = ("metric", "goal", "select_on", "baseline")
+        names = ("metric", "goal", "select_on", "baseline", "labels")
         return {name: value for name in names if (value := getattr(self, name)) is not None}
 
     @property
@@ -119,7 +131,9 @@ def parse(arguments: Sequence[str]) -> dict[str, Any]:
                 f"{argument!r} is not of the form key=value. Write lists without spaces, as in "
                 "methods=[online,cbp]; --help lists the keys."
             )
-        literal = name in FIELDS and FIELDS[name].metadata.get("form") == "text"
+        form = FIELDS[name].metadata.get("form") if name in FIELDS else None
+        listed = text.startswith("[") and text.endswith("]") and not os.path.exists(text)
+        literal = form == "text" or (form == "paths" and not listed)
         given[name] = text if literal else _value(name, text)
     return given
 
@@ -173,17 +187,34 @@ def _read(path: Path) -> Mapping[Any, Any]:
 
 def _checked(name: str, value: Any) -> Any:
     rules, value = FIELDS[name].metadata, _plain(value)
+    if name == "widths" and isinstance(value, list) and any(isinstance(it, list) for it in value):
+        return _distinct([_within(name, _typed(name, entry), rules) for entry in value])
     match rules.get("form"):
-        case "text":
+        case "paths" | "several" if isinstance(value, list):
+            if not value or any(isinstance(entry, list | dict) for entry in value):
+                raise InputError(f"{name}={value} is not valid. Give a name or a list of names.")
+            return _distinct([_checked(name, entry) for entry in value])
+        case "tasks":
+            tasks = [value] if type(value) is int and value > 1 else value
+            if isinstance(tasks, list) and tasks and all(type(task) is int for task in tasks):
+                return tuple(tasks)
+            if value not in (True, False, "all", "true", "false"):
+                raise InputError(
+                    f"{name}={value} is not valid. Give true, false, all, or a list of tasks."
+                )
+            return value if value == "all" else value in (True, "true")
+        case "text" | "paths":
             if isinstance(value, list | dict) or not str(value).strip():
                 raise InputError(f"{name}={value} is not valid. Give one name or path.")
             return os.path.expanduser(str(value))
         case "names":
             names = value.split(",") if isinstance(value, str) else value
             names = names if isinstance(names, list) else [names]
+            if name == "methods":
+                names = [_variant(entry) if isinstance(entry, dict) else entry for entry in names]
             if not names or any(isinstance(entry, list | dict) for entry in names):
                 raise InputError(f"{name}={value} is not valid. Give a name or a list of names.")
-            return tuple(name for index, name in enumerate(names) if name not in names[:index])
+            return _distinct(names)
         case "shard":
             index, _, count = str(value).partition("/")
             if not (index.isdecimal() and count.isdecimal() and int(index) < int(count) <= 10**5):
@@ -196,6 +227,16 @@ def _checked(name: str, value: Any) -> Any:
                 raise InputError(f"{name}={value} is not valid. Write {name}.NAME=VALUE.")
             return dict(_flattened(value))
     return value if FIELDS[name].type is Any else _within(name, _typed(name, value), rules)
+
+
+def _distinct(entries: list[Any]) -> tuple[Any, ...]:
+    """Each entry once. They need not be hashable, as a shift with arguments is not."""
+    return tuple(entry for index, entry in enumerate(entries) if entry not in entries[:index])
+
+
+def _variant(entry: dict[str, Any]) -> Variant:
+    hp = entry.get("hp")
+    return Variant.of(entry | {"hp": dict(_flattened(hp))} if isinstance(hp, dict) else entry)
 
 
 def _typed(name: str, value: Any) -> Any:

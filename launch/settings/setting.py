@@ -22,6 +22,7 @@ class Setting:
         spaces: Values in place of the declared ones, by `OWNER.NAME`. The owner is a method or a
             shared optimiser: `redo.period`, `adam.lr`. A bare name applies to every owner.
         best: Published values, keyed likewise.
+        named_widths: Whether its name ends in its widths, as when a launch has several.
     """
 
     shift: Any
@@ -46,6 +47,8 @@ class Setting:
     measures: tuple[Any, ...] = ()
     spaces: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     best: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    points: int | None = None
+    named_widths: bool = False
 
     @property
     def source_space(self) -> Space:

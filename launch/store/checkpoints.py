@@ -4,14 +4,12 @@ import contextlib
 import logging
 from collections.abc import Callable, Collection, Iterable, Sequence
 
-import pandas as pd
-import pyarrow as pa
 from etils import epath
 
 from core.engine.checkpoint import DamagedCheckpoint, Snapshot
 from launch.planning.experiment import Trial
 from launch.planning.plan import PackSpec
-from launch.store import archive, files, rows
+from launch.store import archive, files, models, rows
 from launch.store.archive import Archive
 from studies import result_files
 
@@ -65,25 +63,15 @@ class Checkpoints:
                     found |= {trial: (snapshot, row) for row, trial in enumerate(part.trials)}
         return Snapshot.gather([found[trial] for trial in trials])
 
-    def rows(self) -> list[pd.DataFrame]:
-        """The rows of the tasks that paused trials have finished."""
-        tables = []
-        for entry in dict.fromkeys(self._newest.values()):
-            for part in entry.parts:
-                # There is none before the first task ends, and a launch may delete it meanwhile.
-                with contextlib.suppress(OSError, pa.ArrowException):
-                    content = (entry.path / f"{part.name}.parquet").read_bytes()
-                    table = result_files.decode(content)[0].read().to_pandas()
-                    tables.append(table[[self._newest[t] is entry for t in rows.trials(table)]])
-        return tables
-
     def save(
         self, spec: PackSpec, step: int, snapshot: Snapshot, finished: Collection[Trial]
     ) -> None:
         """Writes a checkpoint of a pack, and deletes those that it makes needless."""
         path = self._folder / f"{spec.name}-{step}"
         archive.remove(path)  # A damaged or unfinished one of that name.
-        part = archive.save(path / "0", step, spec.trials, snapshot)
+        part = archive.save(
+            path / "0", step, spec.trials, snapshot, **models.description(spec, step)
+        )
         if snapshot.history:
             table = rows.table(spec, snapshot.history)
             files.write(path / f"{part.name}.parquet", result_files.encode(table))

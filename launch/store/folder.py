@@ -195,10 +195,10 @@ def combine(stored: dict[str, Any], new: dict[str, Any], folder: object) -> dict
             * any("version" in change for change in changes)
         )
     merged = stored | new
-    for key in ("settings", "methods", "metrics", "code"):
+    for key in ("settings", "methods", "metrics", "code", "origins", "labels"):
         if key in merged:
             merged[key] = stored.get(key, {}) | new.get(key, {})
-    for key in ("planned", "costs", "spaces"):
+    for key in ("planned", "costs", "spaces", "flops"):
         old, added = stored.get(key, {}), new.get(key, {})
         merged[key] = {name: old.get(name, {}) | added.get(name, {}) for name in old | added}
     if "packing" in merged:  # The first timing stands, so that every launch packs alike.

@@ -1,7 +1,7 @@
 """Copying the trials of some sweep folders into another."""
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from etils import epath
@@ -32,12 +32,14 @@ def merge(sources: Sequence[epath.Path], out: epath.Path) -> int:
         stored.refresh()
         for source in sources:
             models.refresh()
-            _copy(source / "models", out / "models", models.archives)
+            _copy(source / "models", out / "models", lambda *kept: kept in models.archives)
             for path in results.paths(source):
                 table = result_files.read(path)[0].to_pandas()
                 added += stored.store(table, stored.trials)
         for source in sources:
-            _copy(source / "checkpoints", out / "checkpoints", stored.trials)
+            _copy(
+                source / "checkpoints", out / "checkpoints", lambda trial, _: trial in stored.trials
+            )
     return added
 
 
@@ -50,12 +52,14 @@ def _joined(one: dict[str, Any], other: dict[str, Any], where: epath.Path) -> di
     return joined
 
 
-def _copy(source: epath.Path, target: epath.Path, needless: Collection[Trial]) -> None:
+def _copy(source: epath.Path, target: epath.Path, needless: Callable[[Trial, int], bool]) -> None:
     for path in files.listing(source, archive.NAME):
         copy = target / path.name
         try:
             found = Archive.read(path)
-            if all(trial in needless for trial in found.trials) or not archive.broken(copy):
+            if all(needless(trial, found.step) for trial in found.trials) or not archive.broken(
+                copy
+            ):
                 continue
             for name in archive.contents(path):
                 if name != archive.INDEX and not name.endswith("/"):

@@ -10,20 +10,20 @@ from launch.planning.plan import PackSpec
 from launch.store import claims, files, rows
 from launch.store.checkpoints import Checkpoints
 from launch.store.claims import Claim, Lease
-from launch.store.models import Models
+from launch.store.models import KeptSteps, Models
 from launch.store.results import Results
-from studies.folder import read_results
+from studies.folder import read_paused, read_results
 
 
 class Store:
     """The indexes of a sweep folder, and this launch's claim in it. `refresh` fills them.
 
     Attributes:
-        finished: The trials that lack nothing: their rows, and with `keep_models` their weights.
+        finished: The trials that lack nothing: their rows, and their weights at the `kept` steps.
     """
 
-    def __init__(self, folder: epath.Path, keep_models: bool = False) -> None:
-        self.folder, self._keep_models = folder, keep_models
+    def __init__(self, folder: epath.Path, kept: KeptSteps | None = None) -> None:
+        self.folder, self._kept = folder, kept or {}
         self.results, self.models = Results(folder), Models(folder)
         self.checkpoints = Checkpoints(folder)
         self.finished: set[Trial] = set()
@@ -33,11 +33,17 @@ class Store:
         """Takes in what other launches have done."""
         self.checkpoints.refresh()
         self.results.refresh()
-        if self._keep_models:
+        if self._kept:
             self.models.refresh()
-            self.finished |= self.results.trials & self.models.archives.keys()
-        else:
-            self.finished.update(self.results.trials)
+        self.finished.update(
+            trial
+            for trial in self.results.trials - self.finished
+            if all((trial, it) in self.models.archives for it in self._kept.get(trial.setting, ()))
+        )
+
+    def kept_steps(self, spec: PackSpec, first: int, last: int) -> list[int]:
+        """Returns the steps from `first` to `last` at which a pack's models are to be kept."""
+        return sorted(it for it in self._kept.get(spec.experiment.name, ()) if first <= it <= last)
 
     def unfinished(self, specs: Iterable[PackSpec]) -> list[tuple[int, PackSpec]]:
         """Returns the trials that are left to train as packs, each with the step it stands at."""
@@ -79,10 +85,9 @@ class Store:
         for part in ("", "results", "races", "running"):
             files.remove_partial(self.folder / part)
 
-    def rows(self) -> tuple[pd.DataFrame, list[pd.DataFrame]]:
+    def rows(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Returns the rows of finished trials, and those that paused trials have so far."""
         # In the order in which a trial passes through them, so that none slips between the two.
-        paused, finished = self.checkpoints.rows(), read_results(self.folder)
+        paused, finished = read_paused(self.folder, finished=()), read_results(self.folder)
         done = set(rows.trials(finished[finished["task"] == 0]))
-        paused = [table[[trial not in done for trial in rows.trials(table)]] for table in paused]
-        return finished, [table for table in paused if len(table)]
+        return finished, paused.loc[[trial not in done for trial in rows.trials(paused)]]

@@ -151,9 +151,8 @@ def run(
 
 
 def _judge(races: Sequence[MethodRace], number: int, store: Store, keys: Keys) -> list[list[str]]:
-    store.checkpoints.refresh()
     finished, paused = store.rows()
-    stored = pd.concat([table for table in (finished, *paused) if len(table)])
+    stored = pd.concat([table for table in (finished, paused) if len(table)])
     row = [*schema.TRIAL, "task"]
     stored = stored.drop_duplicates(row).set_index(row)
     return [method_race.judge(number, stored, keys) for method_race in races]

@@ -34,6 +34,13 @@ class Saver:
             self._store.checkpoints.save, running.spec, step, snapshot, self._store.finished
         )
 
+    def keep_models(self, running: RunningPack, step: int) -> None:
+        """Stores a pack's models, if `keep_models` names the task that has ended at this step."""
+        last = running.spec.total_steps if running.diverged else step  # It may stop early then.
+        for kept in self._store.kept_steps(running.spec, step, last):
+            self._wait()  # Orbax numbers its saves in one counter for all threads.
+            self._store.models.store(running.spec, kept, running.pack.models())
+
     def busy(self) -> bool:
         """Returns whether a checkpoint is still being written."""
         if self._writing and self._writing.done():

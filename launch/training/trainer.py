@@ -87,6 +87,8 @@ class Trainer:
         with contextlib.closing(loader):
             for block in loader:
                 running.train(block)
+                if block.ends_task:
+                    saver.keep_models(running, block.stop)
                 now, steps = self.clock(), block.stop - block.start
                 first = first or (now, block.stop)  # The first block's time goes to compiling.
                 # The first host reports for all, and takes the others to be as quick.
@@ -104,8 +106,6 @@ class Trainer:
 
     def _store(self, running: RunningPack) -> None:
         spec, results = running.spec, self.store.results
-        if self.keys.keep_models:
-            self.store.models.store(spec, running.pack.models())
         history = rows.padded(running.history, spec.experiment.stream.tasks)
         # Some may have their rows already, and have been trained again for their models.
         results.store(rows.table(spec, history), {t for t in spec.trials if t in results.trials})

@@ -3,6 +3,7 @@
 import json
 import sys
 import types
+from unittest import mock
 
 import pytest
 
@@ -93,30 +94,43 @@ def test_what_cannot_be_read_in_a_notebook_is_new_each_time_it_is_defined(monkey
     assert digest(notebook.Mine) != before
 
 
-@pytest.mark.parametrize("beside", ["", "l2_init+"])
-def test_a_launch_refuses_such_an_edit_once_it_has_seen_the_class(
-    beside, tmp_path, monkeypatch, capsys
-):
-    own, out = tmp_path / "own.py", tmp_path / "sweep"
+@pytest.fixture
+def begin(tmp_path, monkeypatch):
+    """Enters a sweep in its folder after an edit, trains nothing, and returns the manifest."""
+    monkeypatch.setattr("launch.training.training.train", mock.Mock(side_effect=launch.Stopped))
 
-    def begin(stop):
-        digest_of(own, f"THING = range({stop})")
+    def run(definition, **keys):
+        digest_of(tmp_path / "own.py", definition)
         with pytest.raises(launch.Stopped):
-            tiny.run(out, methods=[f"{beside}{own}:Mine"], hp={}, configs=1)
+            tiny.run(tmp_path / "sweep", hp={}, configs=1, **keys)
+        return json.loads((tmp_path / "sweep/manifest.json").read_text())
 
-    def interrupt(*_, **__):
-        raise launch.Stopped
+    return run
 
-    monkeypatch.setattr("launch.training.training.train", interrupt)
-    begin(1)
-    with pytest.raises(launch.InputError, match=r"another version of the method \S*mine"):
-        begin(2)
+
+@pytest.mark.parametrize("beside", ["", "l2_init+"])
+def test_a_launch_keeps_the_trials_of_such_an_edit_apart(beside, begin, tmp_path):
+    methods = [f"{beside}{tmp_path}/own.py:Mine"]
+    for stop in (1, 2, 1):
+        manifest = begin(f"THING = range({stop})", methods=methods)
+    assert list(manifest["methods"]) == [f"{beside}mine", f"{beside}mine@2"]
+
+
+def test_such_an_edit_to_a_shift_is_refused(begin, tmp_path):
+    shift = "import streams\nTHING = range({})\nclass Own(streams.Shift):\n"
+    shift += " def __call__(self, base, *_): return THING and base"
+    keys = {"streams": [f"{tmp_path}/own.py:Own"], "methods": ["online"]}
+    begin(shift.format(1), **keys)
+    with pytest.raises(launch.InputError, match="another version of the shift of own-"):
+        begin(shift.format(2), **keys)
+
+
+def test_a_released_folder_resumes_with_a_note_and_then_sees_such_edits(begin, tmp_path, capsys):
+    methods = [f"{tmp_path}/own.py:Mine"]
+    released = begin("THING = range(1)", methods=methods)
     assert "did not record" not in capsys.readouterr().out
-
-    released = json.loads((out / "manifest.json").read_text())
     del released["code"]
-    (out / "manifest.json").write_text(json.dumps(released))
-    begin(1)
+    (tmp_path / "sweep/manifest.json").write_text(json.dumps(released))
+    assert list(begin("THING = range(1)", methods=methods)["methods"]) == ["mine"]
     assert "mine holds in a range" in capsys.readouterr().out
-    with pytest.raises(launch.InputError, match="another version"):
-        begin(2)
+    assert list(begin("THING = range(2)", methods=methods)["methods"]) == ["mine", "mine@2"]

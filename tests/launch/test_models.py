@@ -25,7 +25,9 @@ def test_a_kept_model_gets_the_test_loss_of_its_last_row(kept, method, seed):
     (experiment,) = Sweep.of(keys.check(tiny.KEYS), Request.of(None, "none")).experiments
     task = experiment.stream.task(seed, 2)
     test = task.test[: tiny.KEYS["evaluation"]]
-    outputs = model(experiment.examples.batch(jnp.asarray(test), task.view), training=False).outputs
+    outputs = model(
+        experiment.examples.viewed(jnp.asarray(test), task.view), training=False
+    ).outputs
     loss = optax.softmax_cross_entropy_with_integer_labels(outputs, task.targets[test]).mean()
     assert float(loss) == pytest.approx(row["test_loss"], rel=1e-5)
 

@@ -71,10 +71,14 @@ def test_the_examples_go_through_every_study_beside_built_in_methods(tmp_path):
 
 def test_an_edited_method_does_not_reuse_its_trials(source, tmp_path):
     keys = TINY | {"methods": [f"{source}:MyMethod"], "out": tmp_path / "out"}
-    launch.run(**keys)
+    keys["hp"] = {"period": 2}
+    before = launch.run(**keys)
     rewrite(source, "start - now", "now - start")
-    with pytest.raises(launch.InputError, match=r"my_method.*another name"):
-        launch.run(**keys)
+    after = launch.run(**keys)
+    assert set(after["method"]) == {"my_method@2"}
+    assert after["config"].equals(before["config"])
+    assert not after["test_loss"].equals(before["test_loss"])
+    assert studies.load(keys["out"])["method"].value_counts().tolist() == [len(before)] * 2
 
 
 @pytest.mark.parametrize(

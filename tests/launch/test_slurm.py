@@ -34,13 +34,23 @@ def test_the_array_asks_for_what_the_keys_say_and_holds_none_of_the_sweeps_text(
     sbatch(f'cp "$1" {shlex.quote(str(tmp_path))}/script; echo Submitted batch job 7')
     out, logs = tmp_path / "a $(b) 'c'\nd", tmp_path / "my $logs"
     asked = "array=3 partition=gpu gpus=a100:2 time=1-02:03:00 memory=8G sbatch.account=lab"
+    logs.mkdir()
+    (logs / "7.out").write_text("the user's")
     slurm.command([*tiny.arguments(out), *asked.split(), f"logs={logs}"])
+    assert (logs / "7.out").read_text() == "the user's"
     script = (tmp_path / "script").read_text()
     wanted = "array=0-2%3 partition=gpu gres=gpu:a100:2 time=1563 mem=8G account=lab requeue"
     assert {f"#SBATCH --{flag}" for flag in wanted.split()} <= set(script.splitlines())
     assert "$(b)" not in script
     assert shlex.split(script.strip().splitlines()[-1])[-1] == str(logs)
     assert (out / "manifest.json").exists()
+
+
+def test_nothing_is_submitted_to_a_folder_that_would_clash(tmp_path, sbatch):
+    sbatch("exit 1")
+    (tmp_path / "project/checkpoints/epoch_10").mkdir(parents=True)
+    with pytest.raises(launch.InputError, match="holds files of yours"):
+        slurm.command(tiny.arguments(tmp_path / "project"))
 
 
 def test_a_refusal_by_slurm_is_passed_on(tmp_path, sbatch):
@@ -97,7 +107,7 @@ def test_shards_finish_a_sweep_through_a_requeue_and_make_its_report(tmp_path):
             os.killpg(submitter.pid, signal.SIGKILL)
     logs = "".join(path.read_text() for path in out.glob("slurm/*.out"))
     assert logs.count("Requeued job") == 1, logs
-    assert logs.count("PackSpec completed successfully") == 2, logs
+    assert logs.count("Job completed successfully") == 2, logs
     assert (out / "report/index.html").exists()
     assert tiny.stored_rows(out) == 12 * 40
     tiny.identical(tiny.run(out, **keys), tiny.run(tmp_path / "unbroken", **keys))

@@ -9,6 +9,7 @@ import json
 import pickle
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -58,8 +59,11 @@ def test_a_queued_slurm_job_finishes_it(folder):
     assert_released(studies.folder.read_results(folder))
 
 
-def test_an_edit_is_still_noticed(folder):
+def test_an_edit_is_still_noticed(folder, capsys):
     own = Path("own.py")
     own.write_text(own.read_text().replace("PULL = 0.1", "PULL = 0.2"))
-    with pytest.raises(launch.InputError, match="renew"):
+    stop = mock.patch("launch.training.training.train", side_effect=launch.Stopped)
+    with stop as train, pytest.raises(launch.Stopped):
         launch.run(file="keys.yaml", out=folder)
+    assert {spec.method.name for spec in train.call_args.args[0]} == {"momentum", "renew@2"}
+    assert "stored as renew@2" in capsys.readouterr().out

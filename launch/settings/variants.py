@@ -1,0 +1,93 @@
+"""Variants: a method with some hyperparameters pinned, under a name of its own.
+
+An entry of `methods=` is one if it reads `fast=cbp:replacement_rate=0.01`, or if it is a mapping:
+`{"name": "fast", "method": "cbp", "hp": {"replacement_rate": 0.01}}`. The name may be left out.
+"""
+
+import dataclasses
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from omegaconf import OmegaConf
+
+from core.errors import InputError, unknown
+
+_NAME = r"[^\W\d][\w-]*"
+_FIELDS = ("name", "method", "hp")
+
+
+@dataclasses.dataclass(frozen=True)
+class Variant:
+    """An entry of `methods=`, taken apart.
+
+    Attributes:
+        method: Anything else that `methods=` takes.
+        pins: Its hyperparameters' values, sorted by name. A tuple is a list of values to search.
+    """
+
+    name: str | None
+    method: Any
+    pins: tuple[tuple[str, Any], ...]
+
+    @classmethod
+    def of(cls, entry: Mapping[str, Any]) -> "Variant":
+        """Returns the variant that a mapping describes, whose `hp` has plain or dotted names."""
+        for key in entry.keys() - set(_FIELDS):
+            raise unknown("part of a variant", key, _FIELDS)
+        name, hp = entry.get("name"), entry.get("hp", {})
+        if "method" not in entry or isinstance(entry["method"], list | dict):
+            raise InputError(
+                f"The variant {entry} needs one method. Write it as in "
+                "{name: fast, method: cbp, hp: {replacement_rate: 0.01}}."
+            )
+        if not isinstance(hp, dict):
+            raise InputError(f"The hp of the variant {entry} must map names to values.")
+        if name is not None and not (isinstance(name, str) and re.fullmatch(_NAME, name)):
+            raise InputError(
+                f"{name!r} cannot name a variant. Use letters, digits, _ and -, starting with a "
+                "letter. labels= gives it any other name in the report."
+            )
+        pins = ((key, tuple(it) if isinstance(it, list) else it) for key, it in sorted(hp.items()))
+        return cls(name, entry["method"], tuple(pins))
+
+    def suffix(self) -> str:
+        """Returns the pins as they are written on the command line, as in `:lr=0.1:l2=0`."""
+        return "".join(f":{key}={_text(value)}" for key, value in self.pins)
+
+
+def parse(entry: object) -> Variant | None:
+    """Returns the variant that an entry of `methods=` is, or None for a plain method."""
+    if isinstance(entry, Variant):
+        return entry
+    if not isinstance(entry, str) or _is_address(entry):
+        return None
+    method, *pairs = re.split(r":(?=[\w.]+=)", entry)
+    name = None
+    if (named := re.fullmatch(f"({_NAME})=(.+)", method)) and not _is_address(method):
+        name, method = named.groups()
+    if not (name or pairs):
+        return None
+    hp = {key: _value(text) for key, _, text in (pair.partition("=") for pair in pairs)}
+    if len(hp) < len(pairs):
+        raise InputError(f"{entry} pins a hyperparameter twice. Give each once.")
+    return Variant.of({"name": name, "method": method, "hp": hp})
+
+
+def _is_address(text: str) -> bool:
+    """Whether the text names a class in a file, whose path may hold an equals sign."""
+    return os.path.isfile(text.rpartition(":")[0])
+
+
+def _value(text: str) -> Any:
+    plain = re.fullmatch(r"[\w.+-]+", text)
+    return OmegaConf.from_dotlist([f"value={text}"])["value"] if plain else text
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, tuple):
+        return f"[{','.join(map(_text, value))}]"
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)

@@ -1,0 +1,193 @@
+"""`launch.load_model`: a callable model from kept weights or from a checkpoint."""
+
+import contextlib
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from etils import epath
+
+import studies
+from core import Design, Model, tuning
+from core.engine import checkpoint
+from core.engine.checkpoint import DamagedCheckpoint
+from core.errors import InputError, unknown
+from core.nn.initializers import INITIALIZERS
+from core.nn.model import combined
+from core.random import seal_keys, unseal_keys
+from core.rule import Rule
+from launch.planning import own_code
+from launch.planning.experiment import Trial
+from launch.settings import components, keys
+from launch.settings.components import Component
+from launch.store import archive, files
+from launch.store.archive import Archive, Part
+from launch.store.folder import locate, manifest_of
+from studies.wording import listing
+
+
+class _Saved(NamedTuple):
+    """A trial's weights within task `task`, or at its end."""
+
+    trial: Trial
+    task: int
+    ends_task: bool
+    is_checkpoint: bool
+    archive: Archive
+    part: Part
+
+
+def load_model(
+    folder: str | os.PathLike[str],
+    *,
+    setting: str | None = None,
+    method: Any = None,
+    config: str | None = None,
+    seed: int | None = None,
+    model: Any = None,
+    task: int | None = None,
+) -> Model:
+    """Returns a trial's Equinox model: the one it ended with, or that of its newest checkpoint.
+
+        model = launch.load_model("runs/demo", method="cbp", config=row.config, seed=0)
+
+    A finished trial has a model only if the sweep ran with `keep_models`. One that is paused or
+    running has that of its last save.
+
+    Args:
+        folder: The sweep's folder.
+        setting, method, config, seed: The trial, as the results table names it. What has only one
+            value can be left out. Give a method of your own as it was given to the launch.
+        model: Likewise, a model of your own.
+        task: Gives the model at the end of that task, counted from 0. `keep_models=[0,4]` keeps
+            those of tasks 0 and 4, and a checkpoint counts if it was saved at that very step.
+    """
+    path = locate(os.fspath(folder))
+    try:
+        manifest = manifest_of(path)
+    except studies.InputError as error:
+        raise InputError(str(error)) from error
+    if not (saved := list(_saved(path, manifest))):
+        raise InputError(
+            f"{path} has no kept models and no checkpoints. A sweep keeps its finished trials' "
+            "models with keep_models=true, and first saves after checkpoint_every seconds (300)."
+        )
+    name, origin = method, None
+    if method is not None and not (isinstance(method, str) and method in manifest["methods"]):
+        origin = components.method(keys.check({"methods": [method]}).methods[0])
+        name = own_code.stored_name(origin, manifest)
+    trial = _trial(saved, {"setting": setting, "method": name, "config": config, "seed": seed})
+    identity = manifest["settings"][trial.setting]
+    found = _at([it for it in saved if it.trial == trial], task, identity["tasks"])
+    if "configs" not in found.part.about:
+        raise InputError(
+            f"{found.archive.path} was saved by release 0.1.0, without what it takes to rebuild a "
+            "model. Resume the sweep, and load the next checkpoint."
+        )
+    origin = origin or components.method(
+        manifest.get("origins", {}).get(trial.method, trial.method)
+    )
+    network = components.model(model or identity["model"])
+    _check_not_namesake("model", network, identity["model_version"])
+    _check_not_namesake("method", origin, manifest["methods"][trial.method])
+    rule = Rule.create(origin.cls, found.part.about["configs"][trial.config])
+    design = Design(
+        network.cls,
+        tuple(found.part.about["input_shape"]),
+        outputs=found.part.about["outputs"],
+        widths=tuple(identity["widths"]),
+        initializer=INITIALIZERS[identity["initializer"]],
+        stem=identity["stem"],
+        vocabulary=identity.get("vocabulary"),
+        native_convolutions=tuning.current().native_windows,
+    )
+    return _rebuilt(found, rule, rule.method.shape(design))
+
+
+def _check_not_namesake(key: str, found: Component[Any], stored: int | str) -> None:
+    """Refuses a built-in class in place of a user's own, whose version ends in a digest."""
+    if "-" in str(stored).partition(" of ")[0] and "-" not in str(found.version):
+        raise InputError(
+            f"These trials used a {key} of your own, not the built-in {found.name}. Give {key}= as "
+            "it was given to the launch."
+        )
+
+
+def _saved(path: epath.Path, manifest: Mapping[str, Any]) -> Iterator[_Saved]:
+    for kind in ("models", "checkpoints"):
+        for entry in files.listing(path / kind, archive.NAME):
+            with contextlib.suppress(DamagedCheckpoint):  # It may be in the making.
+                found = Archive.read(entry)
+                for part in found.parts:
+                    for trial in part.trials:
+                        # Release 0.1.0 did not note the task. Its tasks were all of one length.
+                        done, rest = divmod(
+                            found.step, manifest["settings"][trial.setting]["steps"]
+                        )
+                        task = part.about.get("task", done - (not rest))
+                        ends_task = part.about.get("ends_task", not rest)
+                        yield _Saved(trial, task, ends_task, kind == "checkpoints", found, part)
+
+
+def _trial(saved: list[_Saved], wanted: Mapping[str, object]) -> Trial:
+    """The one trial that matches. If just one kept model does, paused trials do not count."""
+    with contextlib.suppress(InputError):
+        if kept := [it.trial for it in saved if not it.is_checkpoint]:
+            return _find(kept, wanted)
+    return _find([it.trial for it in saved], wanted)
+
+
+def _find(trials: list[Trial], wanted: Mapping[str, object]) -> Trial:
+    for field, value in wanted.items():
+        present = sorted({getattr(trial, field) for trial in trials})
+        if value is not None and value not in present:
+            raise unknown(
+                f"{field} among the kept models and checkpoints", value, map(str, present)
+            )
+        trials = [trial for trial in trials if value in (None, getattr(trial, field))]
+    for field in wanted:
+        if len(present := sorted({getattr(trial, field) for trial in trials})) > 1:
+            choices = ", ".join(map(repr, present))
+            raise InputError(f"Several kept models match. Give {field}=, one of: {choices}.")
+    return trials[0]
+
+
+def _at(saved: Iterable[_Saved], task: int | None, tasks: int) -> _Saved:
+    """The weights at a task's end, or without a task the latest."""
+    ordered = sorted(saved, key=lambda it: (-it.archive.step, it.is_checkpoint))
+    if task is None:
+        return ordered[0]
+    if isinstance(task, bool) or task not in range(-tasks, tasks):
+        raise InputError(f"task={task!r} is not valid. Give a whole number from 0 to {tasks - 1}.")
+    if found := next((it for it in ordered if it.ends_task and it.task == task % tasks), None):
+        return found
+    ends = sorted({it.task for it in ordered if it.ends_task})
+    others = f" It has those of task {listing(ends)}." if ends else ""
+    if (newest := ordered[0]).is_checkpoint and not newest.ends_task:
+        others += f" Without task=, you get its checkpoint from within task {newest.task}."
+    raise InputError(
+        f"This trial has no model from the end of task {task}.{others} To keep that one, run the "
+        f"sweep with keep_models=[{task}]."
+    )
+
+
+def _rebuilt(found: _Saved, rule: Rule, design: Design) -> Model:
+    outline: Any = design.outline
+    if found.is_checkpoint:
+        outline = {"learner": jax.eval_shape(lambda it: seal_keys(rule.start(it)), outline)}
+    try:
+        arrays = checkpoint.unflatten(outline, found.archive.load(found.part).state)
+    except (DamagedCheckpoint, ValueError) as error:
+        mend = "Delete that folder and run the sweep again with keep_models=true."
+        if found.is_checkpoint:
+            mend = "A running launch may just have replaced it: try again."
+        raise InputError(
+            f"Cannot use the models in {found.archive.path}: {error}. {mend}"
+        ) from error
+    row = found.part.trials.index(found.trial)
+    own = jax.tree.map(lambda leaf: jnp.asarray(leaf[row]), arrays)
+    return combined(
+        rule.method.evaluated(unseal_keys(own["learner"])) if found.is_checkpoint else own
+    )
