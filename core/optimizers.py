@@ -140,7 +140,7 @@ def _hidden_weights(tree: Any) -> tuple[Any, Any]:
     """The weights of dense and convolutional layers but the head's, and the rest of the tree."""
     leaves, structure = jax.tree.flatten(tree)
     numbered = structure.unflatten(range(len(leaves)))
-    hidden = {layer.weight for layer in layers_of(numbered)}
+    hidden = set(jax.tree.leaves([layer.weight for layer in layers_of(numbered)]))
     hidden -= set(jax.tree.leaves(numbered.output_layers()))
     return eqx.partition(tree, jax.tree.map(hidden.__contains__, numbered))
 

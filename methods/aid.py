@@ -1,13 +1,12 @@
 """AID: activation by interval-wise dropout (Park et al., 2025)."""
 
-import dataclasses
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from core import Activation, Design, Learner, Method, Model, Step, searched
+from core import Design, Learner, Method, Model, Step, searched
 from core.nn.wrappers import TunedActivation
 
 
@@ -25,7 +24,7 @@ class AID(Method):
     p: Float[Array, ""] = searched(0.7, 0.8, 0.9, 0.99, at_least=0, at_most=1)
 
     def shape(self, design: Design) -> Design:
-        return TunedActivation.around(dataclasses.replace(design, activation=Activation((_aid,))))
+        return TunedActivation.using(_aid, design)
 
     def prepare(self, model: Any) -> Model:
         return model.at(self.p)

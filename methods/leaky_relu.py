@@ -1,12 +1,11 @@
 """Leaky ReLU: the cheapest strong control."""
 
-import dataclasses
 from typing import Any
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from core import Activation, Design, Learner, Method, Model, Step, searched
+from core import Design, Learner, Method, Model, Step, searched
 from core.nn.wrappers import TunedActivation
 
 
@@ -20,7 +19,7 @@ class LeakyReLU(Method):
     slope: Float[Array, ""] = searched(0.01, 0.1, 0.3, 0.6, 0.9, at_least=0, at_most=1)
 
     def shape(self, design: Design) -> Design:
-        return TunedActivation.around(dataclasses.replace(design, activation=Activation((_leaky,))))
+        return TunedActivation.using(_leaky, design)
 
     def prepare(self, model: Any) -> Model:
         return model.at(self.slope)

@@ -95,7 +95,7 @@ class SNR(Method):
 
     def before_step(self, learner: Learner, step: Step) -> Learner:
         chosen = [state.due for state in learner.memory]
-        # Without the records, which the branch would copy.
+        # Without the records, which every reset would otherwise copy.
         bare = learner.replace(memory=None)
         bare = when(jnp.concatenate(chosen).any(), lambda it: reset_units(it, chosen, step), bare)
         return bare.replace(memory=learner.memory)

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import equinox as eqx
@@ -63,8 +64,9 @@ def _subclass(wrapper: type[Wrapper], model: type[Model]) -> type[Model]:
 class TunedActivation(Wrapper):
     """A network whose nonlinearity takes a number, such as a slope, and a random key.
 
-    The design's activation is one function `f(z, value, key)`, whose key is None in scoring. The
-    value is an array that is not trained, so configs that differ in it share a compiled program.
+    The design's activation is one function `f(z, value, key)`, whose key is None in scoring and in
+    a call without one. The value is an array that is not trained, so configs that differ in it
+    share a compiled program.
     """
 
     value: Buffer
@@ -73,6 +75,11 @@ class TunedActivation(Wrapper):
     def __init__(self, design: Design, *, key: PRNGKeyArray) -> None:
         self.design = self.inside(design)
         self.network, self.value = self.design.build(key=key), Buffer(jnp.zeros(()))
+
+    @classmethod
+    def using(cls, function: Callable[..., Array], design: Design) -> Design:
+        """Returns the design with `function(z, value, key)` as its nonlinearity."""
+        return cls.around(dataclasses.replace(design, activation=Activation((function,))))
 
     def at(self, value: Float[Array, ""]) -> Self:
         """Returns the model with that value in its nonlinearity."""
@@ -83,7 +90,7 @@ class TunedActivation(Wrapper):
         calls = itertools.count()
 
         def activate(z: Array) -> Array:
-            own = jax.random.fold_in(key, next(calls)) if training else None
+            own = jax.random.fold_in(key, next(calls)) if training and key is not None else None
             return function(z, self.value.value, own)
 
         # A model keeps its activation as a static field, so the arrays move to another structure.

@@ -168,3 +168,14 @@ def test_a_users_class_keeps_a_name_that_a_built_in_took_later(tmp_path):
     with pytest.raises(launch.InputError, match="a method of your own"):
         launch.load_model(tmp_path)
     assert launch.load_model(tmp_path, method=LeakyRelu).activation.branches == (jnp.abs,)
+
+
+def test_methods_that_wrap_the_model_are_measured_and_loaded(tmp_path):
+    hp = SGD | {"slope": 0.3, "after": 0.5}
+    given = {"streams": ["permuted"], "measures": "diagnostics", "keep_models": True, "hp": hp}
+    table = launch.run(**TINY | given, methods=["leaky_relu", "injection"], out=tmp_path)
+    assert table.filter(like="dormant").notna().all(axis=None)
+    assert table["parameters"].nunique() == 1
+    model, x = launch.load_model(tmp_path, method="leaky_relu"), jnp.eye(16)
+    z = model.layers[0](x)
+    np.testing.assert_allclose(model(x, training=True).activations[0], np.maximum(z, 0.3 * z))
