@@ -12,7 +12,7 @@ from core.method import REINITIALISES
 from core.nn.filters import Buffer, parameters
 from core.nn.model import Inputs, apply_model
 from core.nn.wrappers import Wrapper
-from methods.reset_head import check_head, mark, renew
+from methods.reset_head import check_head, distances, mark, renew
 
 
 class Injection(Method):
@@ -32,9 +32,9 @@ class Injection(Method):
         return Injected.around(design)
 
     def between_tasks(self, learner: Learner, step: Step) -> Learner:
-        def inject(learner: Learner) -> Learner:
+        def inject(learner: Any) -> Learner:
             renewed: Any = renew(learner, step, _head_marks(learner.model))
-            frozen = Buffer((_head(learner.model.network), _head(renewed.model.network)))  # pyright: ignore[reportAttributeAccessIssue]
+            frozen = Buffer(tuple(_head(it.model.network) for it in (learner, renewed)))
             return renewed.replace(model=eqx.tree_at(lambda it: it.frozen, renewed.model, frozen))
 
         tasks = jnp.asarray(step.tasks).astype(float)
@@ -68,7 +68,8 @@ class Injected(Wrapper):
 
 def _head_marks(model: Model) -> PyTree:
     def head(model: Model) -> Any:
-        last = [(units.producer, units.norms, units.consumers) for units in model.hidden()[-1:]]
+        layers = zip(model.hidden(), distances(model), strict=True)
+        last = [(it.producer, it.norms, it.consumers) for it, distance in layers if distance == 1]
         return last, model.output_layers()
 
     return mark(jax.tree.map(lambda _: False, model), head, True)

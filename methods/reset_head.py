@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Int, PyTree
 
-from core import Design, InputError, Learner, Method, Step, option, parameters
+from core import Design, InputError, Learner, Method, Model, Step, option, parameters
 from core.method import REINITIALISES
 from core.nn.unit_paths import by_path
 from core.reset import Change, update_optimizer_state
@@ -28,10 +28,10 @@ class ResetHead(Method):
         return design
 
     def between_tasks(self, learner: Learner, step: Step) -> Learner:
-        model, depth = learner.model, len(learner.model.hidden())
+        model = learner.model
         marks = mark(jax.tree.map(lambda _: False, model), lambda it: it.output_layers(), True)
-        for index in range(depth):
-            chosen = self.layers > depth - index
+        for index, distance in enumerate(distances(model)):
+            chosen = self.layers > distance
             marks = mark(marks, lambda it, index=index: it.hidden()[index].producer, chosen)
         return renew(learner, step, marks)
 
@@ -43,6 +43,17 @@ def check_head(method: str, design: Design) -> None:
             f"{method} cannot run on {design.model.__name__}, which names no head. Give it a "
             "method output_layers(), as in `return (self.head,)`."
         )
+
+
+def distances(model: Model) -> list[int]:
+    """Returns how far each hidden layer is from the head, from 1. Each head has a last layer."""
+    leaves, structure = jax.tree.flatten(model)
+    numbered, found = structure.unflatten(range(len(leaves))), []
+    head = set(jax.tree.leaves(numbered.output_layers()))
+    for units in reversed(numbered.hidden()):
+        last = not found or head & set(jax.tree.leaves(units.consumers))
+        found.append(1 if last else found[-1] + 1)
+    return found[::-1]
 
 
 def mark(marks: PyTree, where: Any, value: Any) -> PyTree:

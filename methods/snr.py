@@ -20,7 +20,6 @@ from core import (
     when,
 )
 from core.hyperparameters import unlisted
-from core.nn.activations import LEAKY_RELU
 from methods.silences import Silences
 
 FIRST_BATCHES = 10
@@ -68,11 +67,6 @@ class SNR(Method):
             raise InputError(
                 "snr cannot be combined with crelu or fourier, under which no unit falls silent. "
                 "Leave one of them out."
-            )
-        if design.activation == LEAKY_RELU:
-            raise InputError(
-                f"snr cannot run on {design.model.__name__}, under whose leaky ReLU no unit falls "
-                "silent. Use model=mlp."
             )
         return design
 

@@ -62,7 +62,6 @@ def test_all_methods_get_the_same_draws_of_ppos_hyperparameters(tmp_path, monkey
         ({"validation": 0.1}, "validation= is for data sets"),
         ({"hp": {"ppo.clipp": 0.1}}, "Did you mean 'ppo.clip'"),
         ({"methods": "upgd_second_order"}, "upgd_second_order cannot run on ActorCritic"),
-        ({"methods": "snr"}, "snr cannot run"),
     ],
 )
 def test_what_cannot_be_played_says_why(changes, message, tmp_path):

@@ -8,10 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from core import InputError, Model, zero_head
+from core import Design, InputError, Model, zero_head
 from core.nn.initializers import he_uniform
+from core.nn.models import MODELS
 from launch.settings import components
 from methods import METHODS
+from methods.reset_head import distances
 from methods.silences import SIZE, Silences
 from tests.harness import ADAM, SGD, TINY_MLP, TINY_RESNET, Stepper, batches, dense_layers
 from tests.methods.test_rules import assert_same, begin, by_differences, cross_entropy
@@ -217,3 +219,20 @@ def test_a_full_list_of_long_silences_keeps_their_share():
     lengths = np.tile([5, 2000, 2000, 3000], SIZE).astype(np.int32)[:, None]
     record, _ = jax.lax.scan(lambda it, new: (it.add(new), None), Silences.empty(1), lengths)
     assert [record.quantile(it).item() for it in (0.2, 0.3, 0.7, 0.8)] == [5, 2000, 2000, 3000]
+
+
+def test_an_actor_and_a_critic_each_have_a_last_hidden_layer():
+    assert distances(Design(MODELS["actor_critic"], (4,), 3, (5, 6)).outline) == [2, 1, 2, 1]
+    assert distances(TINY_RESNET.outline) == [2, 1]
+
+
+def test_snr_resets_a_leaky_unit_that_is_never_positive():
+    method = components.method("leaky_relu+snr").cls
+    values = SGD | {"lr": 0.0, "slope": 0.1, "quantile": 0.9, "update_every": 1}
+    ours, ((x, y),) = Stepper(method, values, task_steps=20), batches(TINY_MLP, 1, size=1)
+    for _ in range(11):
+        activations = ours.step(x, y).activations
+        if ours.count == 10:
+            negative = sum(int((h < 0).sum()) for h in activations)
+            assert ours.learner.units_reset == 0
+    assert ours.learner.units_reset == negative > 0
