@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import studies
+from studies.sensitivity import _p_ordered
 from tests.studies.tables import noise, rows, table
 
 RATES, PULLS = [0.001, 0.01, 0.1], [0.0, 0.3, 1.0]
@@ -63,9 +64,18 @@ def random_search(seed):
 
 
 def test_in_a_random_search_a_value_is_not_blamed_for_what_was_drawn_beside_it():
-    found = pd.DataFrame(map(random_search, range(200))) == "sensitive"
-    assert found["idle"].mean() <= 0.1  # The level is 0.05.
+    found = pd.DataFrame(map(random_search, range(20))) == "sensitive"
+    assert found["idle"].mean() <= 0.2
     assert found["rate"].mean() >= 0.7
+
+
+def test_the_test_of_a_random_search_keeps_its_level():
+    random, branch = np.random.default_rng(0), np.arange(24) % 2
+    p_values = [
+        _p_ordered(random.random(24) + branch, random.integers(6, size=24), branch)
+        for _ in range(300)
+    ]
+    assert 0.02 < np.mean(np.less(p_values, 0.05)) < 0.08
 
 
 def learning(late_speed, seed=0, measure="online_accuracy"):
