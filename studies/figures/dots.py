@@ -98,6 +98,5 @@ def _dots(
     axes.hlines(places, *bounds(rows, column), [look.colour for look in looks], linewidth=1.4)
     for place, value, filled, look in zip(places, rows[column], rows["filled"], looks, strict=True):
         face = look.colour if filled else axes.get_facecolor()
-        axes.plot(
-            value, place, marker=look.marker, color=look.colour, markerfacecolor=face, markersize=5
-        )
+        style = {"marker": look.marker, "color": look.colour, "markerfacecolor": face}
+        axes.plot(value, place, markersize=6, markeredgewidth=0.6, **style)

@@ -29,7 +29,7 @@ def scores(contests: Sequence[Contest], costs: pd.DataFrame, labels: Labels) -> 
         rf"\begin{{{float_}}}",
         r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
         rf"\caption{{{_caption(contests, costs, labels)}}}",
-        r"\label{tab:scores}",
+        r"\label{tab:scores}\smallskip",
         "\n\\par\\medskip\n".join(blocks),
         rf"\end{{{float_}}}",
     ]

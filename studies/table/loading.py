@@ -35,6 +35,7 @@ def load(
     baseline: str | None = None,
     labels: Mapping[str, str] | None = None,
     repeats: str | None = None,
+    paused: bool = False,
 ) -> pd.DataFrame:
     """Reads and audits results, and returns them with one row per trial and task.
 
@@ -48,6 +49,7 @@ def load(
         baseline: The method that differences are taken from.
         labels: The names that figures and LaTeX tables show, by those in the table.
         repeats: Which score of a run that the table holds twice counts: `first`, `last` or `mean`.
+        paused: Whether a sweep folder also gives the finished tasks of its unfinished trials.
 
     Returns:
         The table. `attrs["notes"]` lists what the reader had to decide, and every report repeats
@@ -65,7 +67,9 @@ def load(
         analysis["labels"] = {**analysis.get("labels", {}), **_checked_labels(labels)}
     headers = Headers(columns, str(analysis["metric"]) if "metric" in analysis else None)
 
-    table, reading, manifest = sources.gather(source, headers)
+    table, reading, manifest = sources.gather(source, headers, paused)
+    if paused and (manifest is None or isinstance(source, pd.DataFrame)):
+        reading.refuse("paused=True reads the checkpoints of a sweep folder, and this is none.")
     if tracker := trackers.recognise(table):
         table = trackers.rename(table, tracker, headers.metric, reading)
     if tracker == trackers.OPTUNA and "value" in table:

@@ -21,7 +21,9 @@ Source = str | os.PathLike[str] | pd.DataFrame
 _KEYS = (*schema.TRIAL, "task", "score_rule")
 
 
-def gather(source: Source, headers: Headers) -> tuple[pd.DataFrame, Reading, dict[str, Any] | None]:
+def gather(
+    source: Source, headers: Headers, paused: bool
+) -> tuple[pd.DataFrame, Reading, dict[str, Any] | None]:
     """The source's rows, the state of their reading, and the manifest of a sweep."""
     if isinstance(source, pd.DataFrame):
         reading = Reading("The DataFrame", notes=list(source.attrs.get("notes", [])))
@@ -40,6 +42,7 @@ def gather(source: Source, headers: Headers) -> tuple[pd.DataFrame, Reading, dic
         elif any((path / name).exists() for name in ("manifest.json", "races")):
             manifest = folder.read_manifest(path)
             frames = [raced.with_races(folder.read_results(path), path)]
+            frames = [_with_paused(frames[0], path, reading)] if paused else frames
             reading.notes += folder.notes(path)
         else:
             frames = _read_files(path, headers, reading)
@@ -66,6 +69,21 @@ def template_hint(table: pd.DataFrame, reading: Reading) -> str | None:
         "Take the labels from the files' names with a path template, checking this guess: "
         + shlex.quote(f"results={root}/{template}")
     )
+
+
+def _with_paused(rows: pd.DataFrame, path: epath.Path, reading: Reading) -> pd.DataFrame:
+    """Adds the finished tasks of unfinished trials, but not to a race that has been decided."""
+    trial = list(schema.TRIAL)
+    more = folder.read_paused(path, set(rows[trial].itertuples(index=False, name=None)))
+    decided = raced.pairs(rows)
+    more = more.loc[
+        [pair not in decided for pair in zip(more["setting"], more["method"], strict=True)]
+    ]
+    if more.empty:
+        return rows
+    trials = count(len(more.drop_duplicates(trial)), "unfinished trial")
+    reading.notes.append(f"Added the finished tasks of {trials}. Answers may change when they end.")
+    return pd.concat([rows, more], ignore_index=True) if len(rows) else more
 
 
 def _read_files(path: epath.Path, headers: Headers, reading: Reading) -> list[pd.DataFrame]:
@@ -99,7 +117,10 @@ def _joined(frames: list[pd.DataFrame], headers: Headers, reading: Reading) -> p
     parts = [part for part in parts if len(part)] or parts[:1]
     table = _without_remarks(parts[0] if len(parts) == 1 else pd.concat(parts), headers, reading)
     if table.empty:
-        reading.refuse("it holds no results yet. Train some trials, or give another table.")
+        reading.refuse(
+            "it holds no results yet. Train some trials, or give another table. For the finished "
+            "tasks of a running sweep, call studies.load(folder, paused=True)."
+        )
     for part in parts:
         for name in (name for name in _KEYS if name in table and name not in part):
             reading.refuse(

@@ -1,4 +1,5 @@
 import os
+import re
 
 import nbclient
 import nbformat
@@ -13,5 +14,10 @@ def test_the_tutorial_runs(request, tmp_path, monkeypatch):
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     shown = [output.get("data", {}) for output in outputs]
     assert any("Which method is better?" in data.get("text/html", "") for data in shown)
-    assert any("image/png" in data for data in shown)
-    assert (tmp_path / "runs" / "tutorial" / "report" / "index.html").exists()
+    assert sum("image/png" in data for data in shown) == 3
+    printed = "".join(output.get("text", "") for output in outputs)
+    assert re.search(r"(?m)^Ours & .*\[0\.\d+, 0\.\d+\].* & 1\.00.* & 1\.\d\d", printed)
+    report = tmp_path / "runs" / "tutorial" / "report"
+    assert "Ours" in (report / "index.html").read_text()
+    assert "rarely" in (report / "sensitivity" / "curves.csv").read_text()
+    assert (report / "adaptation" / "curves.pdf").exists()
