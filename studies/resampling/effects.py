@@ -14,11 +14,12 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
-from studies.resampling.rankings import ranks
 from studies.resampling.selection import Draws
 from studies.table.grid import ALL
 
 _DEALS = 2000
+_FAR = 20
+"""No score counts as further below the median than this many times the best is above it."""
 _MOST_VALUES, _BINS = 12, 5
 
 Codes = Int[np.ndarray, " config"]
@@ -123,16 +124,24 @@ def _units(searches: Mapping[str, Search]) -> dict[str, Codes]:
 def _spread(
     search: Search, name: str, given: str | None, units: Codes, keys: Float[np.ndarray, "deal unit"]
 ) -> Float[np.ndarray, " deal"]:
-    """The sum of squares of the ranks between values: as they are, and then after each deal."""
+    """The sum of squares of the scores between values: as they are, and then after each deal."""
     values, strata = search.groups(name)
     if given in search.varied:
         strata = _joined(strata, search.groups(str(given))[0])
-    rank = ranks(search.merit) / len(search.merit)
-    centred = rank - np.bincount(strata, rank)[strata] / np.bincount(strata)[strata]
+    scores = _standardised(search.merit)
+    centred = scores - np.bincount(strata, scores)[strata] / np.bincount(strata)[strata]
     places = np.lexsort([units, strata])
     dealt = np.vstack([places, np.argsort(strata + keys[:, units], axis=1)])
     members = np.eye(values.max() + 1)[values[places]]
     return (np.square(centred[dealt] @ members) / np.maximum(members.sum(axis=0), 1)).sum(axis=1)
+
+
+def _standardised(merit: Float[np.ndarray, " config"]) -> Float[np.ndarray, " config"]:
+    """Scores of unit variance, which a loss that has blown up does not swamp."""
+    middle = np.median(merit)
+    floor = middle - _FAR * (merit.max() - middle) if merit.max() > middle else -np.inf
+    clipped = np.maximum(merit, floor)
+    return (clipped - middle) / (clipped.std() or 1)
 
 
 def _joined(first: Codes, second: Codes) -> Codes:
