@@ -2,7 +2,7 @@
 
 Usage: python -m launch.bench key=value ...
 
-  only=[...]         some of: mlp, methods, upgd, resnet, host, saving, feeding, quick, scaling
+  only=[...]         some of: mlp, methods, upgd, resnet, ppo, host, saving, feeding, quick, scaling
   out=bench.json     where the figures go
   configs=8 seeds=2  the pack; raise them to fill an accelerator
   precision=float32  float32, tf32 or bfloat16
@@ -23,7 +23,7 @@ from typing import Any
 from etils import epath
 
 from core.errors import InputError, unknown
-from launch.bench import launches, overheads, throughput, workloads
+from launch.bench import launches, overheads, ppo, throughput, workloads
 from launch.bench.contest import isolated
 from launch.bench.throughput import Figures, Options
 from launch.runtime import cli
@@ -37,6 +37,7 @@ PARTS = {
         throughput.methods,
         throughput.upgd,
         throughput.resnet,
+        ppo.ppo,
         launches.host,
         overheads.saving,
         overheads.feeding,

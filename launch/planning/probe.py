@@ -15,10 +15,15 @@ from streams.stream import EVAL_BATCH
 
 @dataclasses.dataclass
 class Probe:
-    """A pack that trains for as long as it is asked to, starting over when its stream ends."""
+    """A pack that trains for as long as it is asked to, starting over when its stream ends.
+
+    Attributes:
+        length: The steps of a block; None takes what a launch would.
+    """
 
     spec: PackSpec
     hardware: Hardware
+    length: int | None = None
 
     @functools.cached_property
     def pack(self) -> Pack:
@@ -63,7 +68,7 @@ class Probe:
 
     @functools.cached_property
     def _blocks(self) -> Iterator[Block]:
-        length = self.spec.block_length(self.hardware)
+        length = self.length or self.spec.block_length(self.hardware)
         stream, seeds = self.spec.experiment.stream, self.spec.seeds
         passes = itertools.repeat(blocks(stream, seeds, length, ahead=1))
         found = itertools.chain.from_iterable(passes)

@@ -15,10 +15,11 @@ RATES = f"hp.lr={[round(0.001 * (1 + index), 3) for index in range(20)]}"
 pytestmark = pytest.mark.skipif(not PYTHON, reason="COMPILERS_PYTHON names no environment")
 
 
-def run(target, out, *keys):
+def run(target, out, *keys, data=True):
     """Runs the command without a network, so that it can contact no server."""
     isolated = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
-    command = [PYTHON, "-m", "launch.compile", f"target={target}", f"out={out}", f"data={out}"]
+    command = [PYTHON, "-m", "launch.compile", f"target={target}", f"out={out}"]
+    command += [f"data={out}"] * data
     done = subprocess.run(
         [*isolated, *command, *keys],
         cwd=Path(__file__).parents[2],
@@ -30,8 +31,8 @@ def run(target, out, *keys):
     return done
 
 
-def compiled(target, out, *keys):
-    done = run(target, out, *keys)
+def compiled(target, out, *keys, **options):
+    done = run(target, out, *keys, **options)
     assert done.returncode == 0, done.stderr
     return pd.read_csv(out / "compiled" / target / "programs.csv")
 
@@ -57,3 +58,13 @@ def test_an_h100_makes_no_needless_pass(tmp_path):
     module = (tmp_path / "compiled" / "h100" / table["hlo"].iloc[0]).read_text()
     assert '"operand_precision":["HIGH","HIGH"]' in module  # TF32, the default.
     assert not (tmp_path / "manifest.json").exists()
+
+
+@pytest.mark.parametrize("target", ["v5e-4", "h100"])
+def test_ppo_compiles_and_fits(target, tmp_path):
+    pytest.importorskip("gymnax")
+    command = "preset=cartpole", "methods=[online]", "tasks=2"
+    (train,) = (
+        compiled(target, tmp_path, *command, data=False).query("program == 'train'").itertuples()
+    )
+    assert (train.fits, train.seeds) == (True, 6)

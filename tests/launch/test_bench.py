@@ -10,7 +10,7 @@ import pytest
 from core import MLP, Design, InputError
 from core.engine.pack import Pack
 from launch.bench import __main__ as bench
-from launch.bench import contest, limits, throughput, workloads
+from launch.bench import contest, limits, ppo, throughput, workloads
 from launch.planning import plan, probe
 from launch.runtime import backend
 
@@ -82,3 +82,21 @@ def test_a_users_file_is_not_replaced(tmp_path):
     with pytest.raises(InputError, match="did not write it"):
         bench.command([f"out={notes}"])
     assert notes.read_text() == '{"data": "mine"}'
+
+
+def test_ppos_figure_counts_the_actions_that_were_taken(tmp_path, monkeypatch):
+    """The clock moves a millisecond for each rollout that really ends, in each trial."""
+    pytest.importorskip("gymnax")
+    hardware, now, train, first = backend.configure(), [0.0], Pack.train, workloads.first_pack
+
+    def timed(pack, *block):
+        before = pack.state().source.rollouts.sum()
+        train(pack, *block)
+        now[0] += 1e-3 * float(pack.state().source.rollouts.sum() - before)
+
+    monkeypatch.setattr(Pack, "train", timed)
+    monkeypatch.setattr(probe, "time", types.SimpleNamespace(perf_counter=lambda: now[0]))
+    monkeypatch.setattr(backend, "configure", lambda cache: hardware)
+    monkeypatch.setattr(workloads, "first_pack", lambda keys, on: first(keys | {"widths": [4]}, on))
+    figures = ppo.ppo(throughput.Options(tmp_path, rounds=1, seconds=0.003, configs=2))
+    assert figures["environment_steps_per_second"] == pytest.approx(800 / 1e-3)
