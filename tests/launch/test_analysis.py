@@ -56,7 +56,7 @@ def test_a_key_that_picks_nothing_is_refused(sweep, keys, message):
 
 def test_every_key_of_training_is_refused_beside_results(sweep):
     usable = {"results", "columns", "repeats", "study", "out", "file", "search", "methods", "seeds"}
-    usable |= {"streams", "dataset", "model", "metric", "goal", "select_on", "baseline"}
+    usable |= {"streams", "dataset", "model", "metric", "goal", "select_on", "baseline", "labels"}
     for name in FIELDS.keys() - usable:
         keys = Keys(results=str(sweep), **{name: 2})
         with pytest.raises(launch.InputError, match=f"{name} would have no effect"):
