@@ -94,7 +94,9 @@ def _on_device(inspection: Inspection) -> dict[str, Array]:
     now, forward = weights(inspection.model), inspection.forward
     drift = optax.tree.sub(now, weights(inspection.initial_model))
     norms = map(optax.tree.norm, (now, weights(inspection.gradients), drift))
-    found = dict(zip(("weight_norm", "gradient_norm", "distance_from_init"), norms, strict=True))
+    found: dict[str, Array] = dict(
+        zip(("weight_norm", "gradient_norm", "distance_from_init"), norms, strict=True)
+    )
     found["dormant_share"], found["dead_share"] = _inactive(inspection.model, forward)
     if forward.features is None and not forward.activations:
         return found | dict.fromkeys(("effective_rank", "stable_rank"), jnp.array(jnp.nan))

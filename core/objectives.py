@@ -6,7 +6,7 @@ from typing import ClassVar
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Shaped
+from jaxtyping import Array, ArrayLike, Bool, Float, Shaped
 
 Outputs = Float[Array, "batch ... outputs"]
 Targets = Shaped[Array, "batch ..."]
@@ -55,7 +55,7 @@ class Masked(Objective):
     """An objective over some of the classes. The others get no probability and no gradient."""
 
     unmasked: Objective
-    class_mask: Bool[Array, " outputs"]
+    class_mask: Bool[ArrayLike, " outputs"]
 
     @property
     def names(self) -> tuple[str, ...]:  # pyright: ignore[reportIncompatibleVariableOverride]
@@ -71,7 +71,7 @@ class Masked(Objective):
         return jnp.where(shown, outputs, jnp.finfo(outputs.dtype).min)
 
 
-def masked(objective: Objective, class_mask: Bool[Array, " outputs"] | None) -> Objective:
+def masked(objective: Objective, class_mask: Bool[ArrayLike, " outputs"] | None) -> Objective:
     """Returns the objective over the classes that a task allows; without a mask, over all."""
     return objective if class_mask is None else Masked(objective, class_mask)
 

@@ -175,11 +175,11 @@ def update_optimizer_state(
     return from_paths(state, leaves)
 
 
-def _owner(path: str, params: Collection[str]) -> str | None:
+def _owner(path: str, params: Collection[str]) -> str:
     """The parameter that an array of an optimiser's state is kept for: `0/mu/a/b` is for `a/b`."""
     keys = path.split("/")
     endings = ("/".join(keys[start:]) for start in range(len(keys)))
-    return next((ending for ending in endings if ending in params), None)
+    return next((ending for ending in endings if ending in params), "")
 
 
 def _check_masks(params: PyTree, masks: Masks, units: Sequence[UnitPaths]) -> None:

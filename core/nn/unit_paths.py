@@ -83,7 +83,9 @@ class UnitPaths:
         inputs, outputs = (1, 0) if layout == "out_in" else (-2, -1)
         weight, biases = find_layer(params, producer, layout)
         size = shapes[weight][outputs]
-        arrays: list[tuple[str, Part]] = [(weight, "incoming"), *((it, "bias") for it in biases)]
+        arrays: list[tuple[str, Part]] = [(weight, "incoming")]
+        if biases:
+            arrays.append((biases[0], "bias"))
         for norm in _listed(norms):
             arrays += [(path, _norm_part(path)) for path in _under(shapes, norm)]
         for path, _ in arrays[1:]:
@@ -211,11 +213,14 @@ def _parts(units: Hidden) -> Iterator[tuple[Any, Part]]:
     yield units.producer.bias, "bias"
     for norm in units.norms:
         if isinstance(norm, BatchNorm | LayerNorm):
-            yield from ((norm.scale, "scale"), (norm.offset, "offset"))
+            yield norm.scale, "scale"
+            yield norm.offset, "offset"
         elif isinstance(norm, Norm):
-            yield from ((norm.weight, "scale"), (norm.bias, "offset"))
+            yield norm.weight, "scale"
+            yield norm.bias, "offset"
         if isinstance(norm, BatchNorm):
-            yield from ((norm.statistics.mean, "mean"), (norm.statistics.variance, "variance"))
+            yield norm.statistics.mean, "mean"
+            yield norm.statistics.variance, "variance"
     for consumer in units.consumers:
         yield consumer.weight, "outgoing"
 

@@ -74,10 +74,10 @@ class _Text(str):
 def _typed(name: str, declared: inspect.Parameter, given: Any) -> Value:
     annotated = (kind for kind in _KINDS if declared.annotation in (kind, kind.__name__))
     kind = next(annotated, type(declared.default))
-    value = given.item() if isinstance(given, np.generic) else given
+    value: Any = given.item() if isinstance(given, np.generic) else given
     if isinstance(value, _Text):
         value = str(value) if kind is str else _read(value)
-    number = type(value) in (int, float) and math.isfinite(value)
+    number = isinstance(value, int | float) and type(value) is not bool and math.isfinite(value)
     if number and (kind is float or (kind is int and int(value) == value)):
         return kind(value)
     plain = number or isinstance(value, bool | str | None)
