@@ -9,6 +9,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from core.engine.user_errors import user_code_errors
 from core.nn.model import Design, apply_model
 
 
@@ -35,7 +36,8 @@ def step_cost(design: Design, batch_size: int) -> Cost:
     forward = jax.make_jaxpr(
         lambda model, x: apply_model(model, x, training=True, key=jax.random.key(0)).outputs
     )
-    jaxpr = forward(design.outline, inputs).jaxpr
+    with user_code_errors(design.model.__name__):  # This may be the model's first call.
+        jaxpr = forward(design.outline, inputs).jaxpr
     products = list(_products(jaxpr))
     # The backward pass repeats each product twice, but needs no gradient for the inputs.
     flops = 3 * sum(flops for flops, _ in products) - (products[0][0] if products else 0)

@@ -87,7 +87,8 @@ class UnitPaths:
         if biases:
             arrays.append((biases[0], "bias"))
         for norm in _listed(norms):
-            arrays += [(path, _norm_part(path)) for path in _under(shapes, norm)]
+            for path in _under(shapes, norm):
+                arrays.append((path, _norm_part(path)))
         for path, _ in arrays[1:]:
             if sorted(shapes[path])[::-1] != [size, *[1] * (len(shapes[path]) - 1)]:
                 raise InputError(
