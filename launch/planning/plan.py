@@ -83,10 +83,6 @@ class PackSpec:
         """The length of one trial."""
         return int(self.experiment.stream.ends[-1])
 
-    @property
-    def steps(self) -> int:
-        return self.total_steps
-
     @functools.cached_property
     def stop(self) -> int:
         """The step at which the trials pause or end."""
