@@ -262,14 +262,20 @@ def when(due: Bool[Array, ""], action: Callable[[State], State], state: State) -
     """Returns `action(state)` if `due` is true, and `state` otherwise.
 
     Use it in place of `if` on a traced condition. The action runs only at steps where some trial on
-    the device is due, whereas `lax.cond` under vmap would run it at every step.
+    the device is due, whereas `lax.cond` under vmap would run it at every step. Prefer a whole
+    `Learner` as the state: it is changed in place, though `jax.grad` cannot then pass through.
     """
 
-    def act(carry: tuple[Array, State]) -> tuple[Array, State]:
-        _, state = carry
-        chosen = jax.tree.map(lambda new, old: jnp.where(due, new, old), action(state), state)
-        return jnp.zeros((), bool), chosen
+    def act(state: State) -> State:
+        return jax.tree.map(lambda new, old: jnp.where(due, new, old), action(state), state)
 
-    # A loop of one pass or none works in place. A branch's idle arm would copy the whole state.
+    if not isinstance(state, Learner):
+        return jax.lax.cond(unvmap_any(due), act, lambda state: state, state)
+    # On a GPU a branch's idle arm copies the state, and a loop of one pass or none does not.
     with jax.named_scope("when"):
-        return jax.lax.while_loop(lambda carry: carry[0], act, (unvmap_any(due), state))[1]
+        _, learner = jax.lax.while_loop(
+            lambda carry: carry[0],
+            lambda carry: (jnp.zeros((), bool), act(carry[1])),
+            (unvmap_any(due), state),
+        )
+    return learner

@@ -23,8 +23,7 @@ class HareTortoise(Method):
         return model
 
     def before_step(self, learner: Learner, step: Step) -> Learner:
-        hare = when(step.every(self.period), lambda _: learner.memory, learner.model)
-        return learner.replace(model=hare)
+        return when(step.every(self.period), lambda it: it.replace(model=it.memory), learner)
 
     def after_step(self, learner: Learner, step: Step, feedback: Feedback) -> Learner:
         return learner.replace(memory=self.average(learner.memory, learner.model))

@@ -187,6 +187,8 @@ class AbstractLayout(DeviceLayout):
         def call(*arguments: Any) -> Any:
             leaves, structure = jax.tree.flatten(arguments)
             key, name = (program, structure, *leaves), function.__name__.strip("_")
+            if jax.process_count() > 1:  # There, pmap takes a ShapeDtypeStruct for a host's data.
+                arguments = jax.tree.map(jax.typeof, arguments)
             results = self.found(name, key, lambda: program.lower(*arguments))
             return jax.tree.map(shaped, results)
 

@@ -1,8 +1,8 @@
 """Lowers a pack's programs without data on a device, by the code that would run them."""
 
 import dataclasses
-import functools
-from collections.abc import Hashable
+import weakref
+from collections.abc import Hashable, MutableMapping
 
 import jax
 import numpy as np
@@ -13,6 +13,8 @@ from launch.planning.plan import PackSpec
 from launch.runtime.backend import Hardware
 from streams.loader import Block, blocks
 from streams.stream import Stream
+
+_BLOCKS: MutableMapping[Stream, dict[tuple[int, int], list[Block]]] = weakref.WeakKeyDictionary()
 
 
 def abstract_pack(spec: PackSpec, hardware: Hardware, found: Found) -> Pack:
@@ -30,10 +32,12 @@ def lower(pack: Pack, block: Block) -> None:
 
 def distinct_blocks(spec: PackSpec, hardware: Hardware, tasks: int) -> list[Block]:
     """Returns a block of each shape that so many of a pack's first tasks have, for one seed."""
-    return _distinct_blocks(spec.experiment.stream, spec.block_length(hardware), tasks)
+    stream, asked = spec.experiment.stream, (spec.block_length(hardware), tasks)
+    if asked not in (known := _BLOCKS.setdefault(stream, {})):
+        known[asked] = _distinct_blocks(stream, *asked)
+    return known[asked]
 
 
-@functools.lru_cache(maxsize=8)
 def _distinct_blocks(stream: Stream, length: int, tasks: int) -> list[Block]:
     found: dict[Hashable, Block] = {}
     for end, steps in zip(stream.ends[:tasks].tolist(), stream.lengths.tolist(), strict=False):

@@ -72,3 +72,12 @@ def test_the_next_pack_compiles_while_this_one_trains_and_nothing_compiles_twice
             jax.monitoring.unregister_event_duration_listener(listen)
     assert len(compiled) == 5
     assert threading.main_thread() not in compiled
+
+
+def test_arrays_that_are_written_trial_by_trial_read_back(tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpoint, "_CHUNK_BYTES", 0)
+    tiny.stop(tmp_path, 3)
+    with tiny.watch() as seen:
+        tiny.identical(tiny.run(tmp_path), tiny.unbroken())
+    assert seen[0] == (3 * tiny.BLOCK, tiny.PACK)
+    assert not list(tmp_path.glob("checkpoints/*"))
