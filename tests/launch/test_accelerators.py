@@ -142,3 +142,15 @@ def test_convolutions_are_timed_in_turn_and_vmapped():
     options = packing.candidates(next(plan.structures(asked)), chips(1, 2**33))
     found = [(len(spec.trials), option.convolutions_in_turn) for option, spec in options]
     assert found == [(plan.IN_TURN, True), (32, False), (8, False)]
+
+
+def test_a_forced_tuning_reaches_the_packs_of_a_launch(tmp_path):
+    def look(_, pack):
+        assert pack.layout.tuning == tuning.GPU
+
+    keys = tiny.only("hare_tortoise")
+    with tiny.watch(look) as seen, tuning.use(tuning.GPU):
+        found = tiny.run(tmp_path, **keys)
+    assert seen
+    expected = tiny.unbroken().query("method == 'hare_tortoise'").reset_index(drop=True)
+    tiny.close(found, expected[list(found)])
