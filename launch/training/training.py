@@ -51,7 +51,8 @@ def train(
     display = Display(sum(len(spec.trials) for spec in specs), clock, quiet=not pod.leads)
     trainer = Trainer(pod, hardware, keys, store, display, clock)
     dispatcher = _Dispatcher(specs, hardware, schedule, store, display, wait_for_others)
-    with signals.deferred(), display, pod.together(), Lookahead(hardware) as lookahead:
+    # The other hosts must hear of a stop before this one waits for a compilation to end.
+    with signals.deferred(), display, Lookahead(hardware) as lookahead, pod.together():
         while True:
             trainer.stop_if_asked()
             try:
