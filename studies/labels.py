@@ -152,7 +152,7 @@ def _method(name: str, given: Mapping[str, str]) -> str:
 def _setting(name: str, given: Mapping[str, str], ours: bool) -> str:
     """`permuted-cifar10-mlp` is "Permuted CIFAR-10, MLP". `given` may rename any part."""
     parts = _SETTING.fullmatch(name)
-    if name in given or not parts or not (ours or parts[1] in _SHIFTS):
+    if name in given or not parts or not (ours or (parts[1] in _SHIFTS and parts[3] in _MODELS)):
         return given.get(name, name)
     shift, data, model = (
         {**known, **given}.get(part, part)

@@ -191,7 +191,7 @@ def _hits(grid: Grid, ranked: pd.DataFrame, seeds: int) -> str:
     )
     hits = ranked[ranked["seeds"] == seeds].set_index("method")[column]
     chance = np.mean([min(1, top / configs) for configs in budgets])
-    least = hits[sorted(grid.tuned)].idxmin()
+    least = str(hits[sorted(grid.tuned)].idxmin())
     outlier = f", but {hits[least]:.0%} for {least}" if hits[least] < hits[ALL] - 0.1 else ""
     return (
         f"{count(seeds, 'seed')} {'chooses' if seeds == 1 else 'choose'} {goal} {hits[ALL]:.0%} of "

@@ -37,7 +37,7 @@ class Claim:
         """Returns how often the study errs: it misses the `true` claim, or makes the false one."""
         random, errors = np.random.default_rng([seed, true]), 0
         for _ in range(repeats):
-            grid = grids[random.integers(len(grids))]
+            grid = grids[int(random.integers(len(grids)))]
             real = Real(grid, str(random.choice(list(grid.tuned))), random)
             report = registry.module(self.study).run(self.build(real, true), draws=200)
             made = self.made(report) if callable(self.made) else re.search(self.made, report.answer)

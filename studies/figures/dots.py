@@ -95,7 +95,8 @@ def _by_setting(
 def _dots(
     axes: Axes, rows: pd.DataFrame, column: str, places: Sequence[int], looks: Sequence[Look]
 ) -> None:
-    axes.hlines(places, *bounds(rows, column), [look.colour for look in looks], linewidth=1.4)
+    low, high = bounds(rows, column)
+    axes.hlines(places, low, high, [look.colour for look in looks], linewidth=1.4)
     for place, value, filled, look in zip(places, rows[column], rows["filled"], looks, strict=True):
         face = look.colour if filled else axes.get_facecolor()
         style = {"marker": look.marker, "color": look.colour, "markerfacecolor": face}

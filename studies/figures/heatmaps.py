@@ -34,8 +34,11 @@ def ranks(sweep: Sweep, table: pd.DataFrame) -> Canvas:
 
 
 def _ranking(sweep: Sweep, setting: pd.Series, metric: pd.Series) -> pd.Series:
-    names = setting.map(Labels.of(sweep).distinguishing())
-    return metric.str.removesuffix("_accuracy").map(spoken) + ": " + names
+    names, split = (
+        Labels.of(sweep).distinguishing(),
+        metric.str.removesuffix("_accuracy").map(spoken),
+    )
+    return split + ": " + setting.map(names) if len(names) > 1 else split
 
 
 def _heatmap(cells: pd.DataFrame, colours: str, scale: Normalize, name: str, form: str) -> Canvas:

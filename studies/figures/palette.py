@@ -1,12 +1,12 @@
 """Colours and markers. A method's colour follows from its name alone, whatever stands beside it."""
 
-import colorsys
 import itertools
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import matplotlib
+import numpy as np
 from matplotlib.colors import to_hex
 from matplotlib.lines import Line2D
 
@@ -37,6 +37,10 @@ _STREAMING = {
 }
 _SETTING_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#E69F00", "#56B4E9", "#CC79A7")
 _MARKERS = "os^vDPX<>*h"
+_FROM_OKLAB = np.array([[1, 0.3963, 0.2158], [1, -0.1056, -0.0639], [1, -0.0895, -1.2915]])
+_FROM_CONES = np.array(
+    [[4.0767, -3.3077, 0.2310], [-1.2684, 2.6098, -0.3413], [-0.0042, -0.7034, 1.7076]]
+)
 
 
 @dataclass(frozen=True)
@@ -72,7 +76,9 @@ def setting_looks(settings: Iterable[str]) -> dict[str, Look]:
 
 
 def _colour(name: str) -> str:
-    """A strong colour of any hue, dark enough for white paper."""
+    """A colour dark enough for white paper. In Ottosson's Oklab, hues look evenly spaced."""
     digest = zlib.crc32(name.encode())
-    hue, lightness = digest % 1009 / 1009, 0.32 + 0.05 * (digest // 1009 % 4)
-    return to_hex(colorsys.hls_to_rgb(hue, lightness, 0.8))
+    hue, lightness = digest % 1009 / 1009 * 2 * np.pi, 0.45 + 0.11 * (digest // 1009 % 3)
+    cones = (_FROM_OKLAB @ [lightness, 0.15 * np.cos(hue), 0.15 * np.sin(hue)]) ** 3
+    red, green, blue = (_FROM_CONES @ cones).clip(0, 1) ** (1 / 2.2)
+    return to_hex((red, green, blue))

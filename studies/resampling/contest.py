@@ -144,8 +144,10 @@ class Contest:
     def luck(self) -> dict[frozenset[str], tuple[float, str]]:
         """For every pair, what new draws of the configs would change, and their kind."""
         return {
-            frozenset(pair): search.luck_between(*(self.pools[m] for m in pair), self._draws())
-            for pair in itertools.combinations(self.methods, 2)
+            frozenset((one, other)): search.luck_between(
+                self.pools[one], self.pools[other], self._draws()
+            )
+            for one, other in itertools.combinations(self.methods, 2)
         }
 
     @cached_property

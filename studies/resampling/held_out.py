@@ -117,4 +117,4 @@ def chosen(
     pairs = np.eye(seeds, dtype=bool)[np.array(list(itertools.combinations(range(seeds), 2)))].any(
         axis=1
     )
-    return HeldOut(found.values, chosen(selection, scores, pairs).jackknife)
+    return HeldOut(found.values, chosen(selection, scores, np.asarray(pairs)).jackknife)

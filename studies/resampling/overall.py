@@ -42,7 +42,7 @@ def differences(contests: Sequence[Contest]) -> pd.DataFrame:
 
 def _mean(contests: Sequence[Contest], method: str, baseline: str) -> list[float]:
     """The fields of an `Estimate`. Errors add up where settings share a seed or their configs."""
-    total, by_seed, by_draw = 0.0, collections.Counter(), collections.Counter()
+    total, by_seed, by_draw = 0.0, collections.Counter(), collections.defaultdict(float)
     for contest in contests:
         grid, first, second = contest.grid, *map(contest.methods.index, (method, baseline))
         difference = contest.tuned[first] - contest.tuned[second]
