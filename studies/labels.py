@@ -45,6 +45,7 @@ _SHIFTS = {
     "class_incremental": "Class-incremental",
     "growing": "Growing",
     "warm_start": "Warm-start",
+    "slow_regression": "Slowly-changing regression on",
 }
 _DATA = {
     "sample": "Fashion-MNIST sample",
@@ -56,6 +57,7 @@ _DATA = {
     "mini_imagenet": "mini-ImageNet",
 }
 _MODELS = {"mlp": "MLP", "cnn": "CNN", "resnet18": "ResNet-18", "vit": "ViT", "vi_t": "ViT"}
+_MODELS |= {f"convnet{depth}": f"CNN ({depth} convolutions)" for depth in (2, 3)}
 _SETTING = re.compile(r"([^-]+)-(.+?)-([^-]+)(?:-(\d+(?:x\d+)*))?")
 _MOST_ANSWERS = 3
 _UNDECIDED = "The data cannot tell"
@@ -151,14 +153,18 @@ def _method(name: str, given: Mapping[str, str]) -> str:
 
 def _setting(name: str, given: Mapping[str, str], ours: bool) -> str:
     """`permuted-cifar10-mlp` is "Permuted CIFAR-10, MLP". `given` may rename any part."""
-    parts = _SETTING.fullmatch(name)
-    if name in given or not parts or not (ours or (parts[1] in _SHIFTS and parts[3] in _MODELS)):
+    if name in given or not (parts := _SETTING.fullmatch(name)):
         return given.get(name, name)
+    kind, _, arguments = (parts[1], "", "") if parts[1] in given else parts[1].partition(":")
+    if not (ours or (kind in _SHIFTS and parts[3] in _MODELS)):
+        return name
     shift, data, model = (
         {**known, **given}.get(part, part)
-        for part, known in zip(parts.groups(), (_SHIFTS, _DATA, _MODELS), strict=False)
+        for part, known in ((kind, _SHIFTS), (parts[2], _DATA), (parts[3], _MODELS))
     )
-    return f"{shift} {data}, {model}" + (f" {parts[4].replace('x', '×')}" if parts[4] else "")
+    widths = f" {parts[4].replace('x', '×')}" if parts[4] else ""
+    values = f" ({spoken(arguments).replace(':', ', ')})" if arguments else ""
+    return f"{shift} {data}, {model}{widths}{values}"
 
 
 def _distinct(labels: Mapping[str, str]) -> dict[str, str]:

@@ -48,6 +48,11 @@ def test_labels_come_from_the_user_then_the_manifest_and_never_clash():
         studies.load(results, labels=["a"])
 
 
+def test_a_shifts_arguments_follow_its_settings_name():
+    sweep = Sweep.of(table(graded(0, (2, 2)), "random_labels:examples=300-mnist-mlp"))
+    assert [*Labels.of(sweep).settings.values()] == ["Random-label MNIST, MLP (examples=300)"]
+
+
 def test_a_method_keeps_its_colour_whatever_stands_beside_it():
     few, many = legend(curves(("mine", "upgd"))), legend(curves(("a", "cbp", "mine", "upgd", "z")))
     assert few.items() < many.items()
