@@ -1,3 +1,4 @@
+import io
 import json
 import shutil
 from pathlib import Path
@@ -27,7 +28,8 @@ def test_a_sweep_stored_in_any_format_is_finished_from_where_it_stood(version, t
     assert seen == [(12, 6), (16, 6), (20, 6)]
     assert not caplog.records
     expected = pd.read_csv(stored / "expected.csv")
-    tiny.close(results[list(expected)], expected)
+    # Through CSV too, since pandas 2 reads missing text from Parquet as None, and not as NaN.
+    tiny.close(pd.read_csv(io.StringIO(results.to_csv()))[list(expected)], expected)
     row = expected.iloc[0]
     model = launch.load_model(out, method=row["method"], config=row["config"], seed=0)
     assert model.layers[0].weight.size == 4 * 16

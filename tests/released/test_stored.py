@@ -5,6 +5,7 @@ their second task. `stored/expected.csv` is the release's table of an unbroken r
 `stored/shard.pickle` a Slurm job that it queued for the folder. None is ever written again.
 """
 
+import io
 import json
 import pickle
 import shutil
@@ -28,7 +29,8 @@ def folder(tmp_path, monkeypatch):
 
 
 def assert_released(results):
-    expected = pd.read_csv("expected.csv")
+    # Both go through CSV, since pandas 2 reads missing text from Parquet as None, and not as NaN.
+    results, expected = pd.read_csv(io.StringIO(results.to_csv())), pd.read_csv("expected.csv")
     order = ["method", "config", "seed", "task"]
     found, expected = (it.sort_values(order, ignore_index=True) for it in (results, expected))
     pd.testing.assert_frame_equal(
