@@ -126,8 +126,9 @@ class Stream:
     def batches(self, task: Task, seed: int, index: int, start: int, stop: int) -> Batches:
         """Steps `start` to `stop` of task `index`, which walk through reshuffled epochs."""
         first, last, size = start * self.batch_size, stop * self.batch_size, len(task.train)
+        # The same order as `permutation(task.train)`, which shuffles int32 at half the speed.
         epochs = [
-            host_generator(seed, "order", index, epoch).permutation(task.train)
+            np.take(task.train, host_generator(seed, "order", index, epoch).permutation(size))
             for epoch in range(first // size, math.ceil(last / size))
         ]
         walk = np.concatenate(epochs)[first % size :][: last - first]

@@ -52,7 +52,7 @@ def _gpu(
         "dnn_version_info { major: 9 minor: 10 } "
         f"gpu_device_info {{ {device} cuda_compute_capability {{ {capability} }} }}"
     )
-    rates = dict(zip(("float32", "tf32", "bfloat16"), flops, strict=True))
+    rates: dict[str, float] = dict(zip(("float32", "tf32", "bfloat16"), flops, strict=True))
     memory = 0.75 * details["device_memory_size"]  # JAX's default share.
     return Accelerator("gpu", memory, details["memory_bandwidth"], rates, description)
 
