@@ -24,14 +24,17 @@ def scores(contests: Sequence[Contest], costs: pd.DataFrame, labels: Labels) -> 
         for start in range(0, len(contests), _MOST_COLUMNS)
     ]
     float_ = "table*" if len(contests) > 1 else "table"
+    # LaTeX defines \@captype inside a float, where a second one would be an error.
+    outside = r"\expandafter\ifx\csname @captype\endcsname\relax"
     lines = [
-        r"% Needs \usepackage{booktabs}.",
-        rf"\begin{{{float_}}}",
+        r"% Needs \usepackage{booktabs}. Inside a table of your own, this gives the rows alone.",
+        rf"{outside}\def\scoresend{{\end{{{float_}}}}}\begin{{{float_}}}",
         r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
         rf"\caption{{{_caption(contests, costs, labels)}}}",
         r"\label{tab:scores}\smallskip",
+        r"\else\def\scoresend{}\fi",
         "\n\\par\\medskip\n".join(blocks),
-        rf"\end{{{float_}}}",
+        r"\scoresend",
     ]
     return "\n".join(lines) + "\n"
 

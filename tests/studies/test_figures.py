@@ -97,12 +97,16 @@ def test_the_cost_stands_beside_each_score(comparison):
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="no pdflatex on PATH")
-def test_the_latex_table_compiles_and_fits_a_column(comparison, tmp_path):
+@pytest.mark.parametrize("around", ["%s", r"\begin{table}\scriptsize\caption{Mine}%s\end{table}"])
+def test_the_latex_table_compiles_and_fits_a_column(comparison, around, tmp_path):
     head = r"\documentclass{article}\usepackage{booktabs}\textwidth=3.4in\begin{document}"
-    (tmp_path / "a.tex").write_text(f"{head}\n{comparison.latex['scores']}\\end{{document}}")
+    (tmp_path / "a.tex").write_text(
+        f"{head}\n{around % comparison.latex['scores']}\\end{{document}}"
+    )
     command = ["pdflatex", "-interaction=nonstopmode", "a.tex"]
     log = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
     assert "Overfull" not in log
+    assert ("tab:scores" in (tmp_path / "a.aux").read_text()) == (around == "%s")
 
 
 def test_a_table_fits_80_columns_without_splitting_a_number():

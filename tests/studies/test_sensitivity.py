@@ -64,8 +64,8 @@ def random_search(seed):
 
 
 def test_in_a_random_search_a_value_is_not_blamed_for_what_was_drawn_beside_it():
-    found = pd.DataFrame(map(random_search, range(20))) == "sensitive"
-    assert found["idle"].mean() <= 0.2
+    found = pd.DataFrame(map(random_search, range(200))) == "sensitive"
+    assert found["idle"].mean() <= 0.1  # The level is 0.05.
     assert found["rate"].mean() >= 0.7
 
 
