@@ -258,24 +258,28 @@ HOOKS = tuple(
 )
 
 
-def when(due: Bool[Array, ""], action: Callable[[State], State], state: State) -> State:
+def when(
+    due: Bool[Array, ""], action: Callable[[State], State], state: State, *, in_place: bool = False
+) -> State:
     """Returns `action(state)` if `due` is true, and `state` otherwise.
 
     Use it in place of `if` on a traced condition. The action runs only at steps where some trial on
-    the device is due, whereas `lax.cond` under vmap would run it at every step. Prefer a whole
-    `Learner` as the state: it is changed in place, though `jax.grad` cannot then pass through.
+    the device is due, whereas `lax.cond` under vmap would run it at every step.
+
+    With `in_place`, a GPU does not copy a large state at the other steps, but `jax.grad` cannot
+    pass through.
     """
 
     def act(state: State) -> State:
         return jax.tree.map(lambda new, old: jnp.where(due, new, old), action(state), state)
 
-    if not isinstance(state, Learner):
+    if not in_place:
         return jax.lax.cond(unvmap_any(due), act, lambda state: state, state)
     # On a GPU a branch's idle arm copies the state, and a loop of one pass or none does not.
     with jax.named_scope("when"):
-        _, learner = jax.lax.while_loop(
+        _, state = jax.lax.while_loop(
             lambda carry: carry[0],
             lambda carry: (jnp.zeros((), bool), act(carry[1])),
             (unvmap_any(due), state),
         )
-    return learner
+    return state

@@ -69,7 +69,7 @@ class CBP(Method):
             chosen, memory = self.select(learner.memory)
             return reset_units(learner, chosen, step).replace(memory=memory)
 
-        return when(self.is_due(learner.memory), replace, learner)
+        return when(self.is_due(learner.memory), replace, learner, in_place=True)
 
     def optimizer_arguments(
         self, learner: Learner, step: Step, feedback: Feedback

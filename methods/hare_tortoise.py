@@ -23,7 +23,9 @@ class HareTortoise(Method):
         return model
 
     def before_step(self, learner: Learner, step: Step) -> Learner:
-        return when(step.every(self.period), lambda it: it.replace(model=it.memory), learner)
+        return when(
+            step.every(self.period), lambda it: it.replace(model=it.memory), learner, in_place=True
+        )
 
     def after_step(self, learner: Learner, step: Step, feedback: Feedback) -> Learner:
         return learner.replace(memory=self.average(learner.memory, learner.model))

@@ -39,7 +39,7 @@ class Injection(Method):
 
         tasks = jnp.asarray(step.tasks).astype(float)
         task = jnp.round(self.after * tasks).clip(1, tasks - 1)
-        return when(step.task == task.astype(jnp.int32), inject, learner)
+        return when(step.task == task.astype(jnp.int32), inject, learner, in_place=True)
 
 
 class Injected(Wrapper):

@@ -31,7 +31,7 @@ class ReDo(Method):
             activity = self.activity(learner.model.hidden(), activations)
             return recycle(learner, activity, self.threshold, step)
 
-        return when(step.every(self.period), act, learner)
+        return when(step.every(self.period), act, learner, in_place=True)
 
     def activity(self, hidden: Sequence[Hidden], activations: Sequence[Array]) -> list[Array]:
         """Returns each unit's mean |h|, for each layer."""

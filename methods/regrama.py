@@ -22,4 +22,4 @@ class ReGraMa(Method):
             activity = [units.incoming_magnitude() for units in layers]
             return recycle(learner, activity, self.threshold, step)
 
-        return when(step.every(self.period), act, learner)
+        return when(step.every(self.period), act, learner, in_place=True)

@@ -91,7 +91,12 @@ class SNR(Method):
         chosen = [state.due for state in learner.memory]
         # Without the records, which every reset would otherwise copy.
         bare = learner.replace(memory=None)
-        bare = when(jnp.concatenate(chosen).any(), lambda it: reset_units(it, chosen, step), bare)
+        bare = when(
+            jnp.concatenate(chosen).any(),
+            lambda it: reset_units(it, chosen, step),
+            bare,
+            in_place=True,
+        )
         return bare.replace(memory=learner.memory)
 
     def after_step(self, learner: Learner, step: Step, feedback: Feedback) -> Learner:

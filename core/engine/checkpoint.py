@@ -76,11 +76,13 @@ class Snapshot:
     def restore(self, outline: TrialState) -> TrialState:
         """The state, given one trial's outline. A tally that was not kept is NaN for this task."""
         trials = len(next(iter(self.state.values())))
-        untallied = jax.tree.map(
+        without_sums = jax.tree.map(
             lambda shape: np.full((trials, *shape.shape), np.nan, shape.dtype), outline.tally
         )
         defaults = flatten(
-            dataclasses.replace(outline, learner=None, tally=untallied, diverged=None, source=None)
+            dataclasses.replace(
+                outline, learner=None, tally=without_sums, diverged=None, source=None
+            )
         )
         return unflatten(outline, defaults | self.state)
 

@@ -64,7 +64,7 @@ class TrialSpec:
         return tuple(f"online_{name}" for name in self.objective.names)
 
     @property
-    def tallied(self) -> tuple[str, ...]:
+    def averaged(self) -> tuple[str, ...]:
         """The columns that are means over a task's steps."""
         return (*self.online, *(name for measure in self.step_measures for name in measure.names))
 
@@ -100,7 +100,7 @@ def start(spec: TrialSpec, model: Model, rule: Rule, seed: Int[Array, ""]) -> Tr
     """Returns the state before the first step."""
     source = spec.source.init(key=device_key(seed, "initial source", 0))
     parts = dict.fromkeys(points.sum_names(spec.online, spec.points).values(), spec.points)
-    sums, diverged = RunningSums.empty(spec.tallied, **parts), jnp.zeros((), bool)
+    sums, diverged = RunningSums.empty(spec.averaged, **parts), jnp.zeros((), bool)
     return seal_keys(TrialState(rule.start(model), sums, diverged, source))
 
 

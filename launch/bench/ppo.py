@@ -19,7 +19,7 @@ def ppo(options: Options) -> Figures:
     keys = {"preset": "cartpole", "methods": ["online"], "seeds": options.configs}
     with backend.precision(options.precision):
         spec = workloads.first_pack(keys, hardware)
-        source: Any = spec.problem.source
+        source: Any = spec.trial_spec.source
         probe = Probe(spec, hardware, length=source.updates)  # So that each block has one rollout.
         probe.warm_up()
         peak, per_update = peak_bytes(), len(spec.trials) * source.transitions / source.updates

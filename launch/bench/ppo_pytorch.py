@@ -24,9 +24,9 @@ class Agent:
     """An actor, a critic and their environment."""
 
     def __init__(self, spec: PackSpec) -> None:
-        self.ppo: Any = spec.problem.source
+        self.ppo: Any = spec.trial_spec.source
         self.hp: Any = {key.removeprefix("ppo."): it for key, it in spec.configs[0].values.items()}
-        design, environment = spec.problem.design, self.ppo.environment
+        design, environment = spec.trial_spec.design, self.ppo.environment
         sizes = (*design.input_shape, *design.widths)
         self.actor, self.critic = _network(*sizes, environment.actions), _network(*sizes, 1)
         weights = [*self.actor.parameters(), *self.critic.parameters()]

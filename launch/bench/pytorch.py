@@ -37,7 +37,7 @@ def contender(spec: PackSpec, precision: str, compiled: bool, graphed: bool = Fa
     def loss(indices: Tensor) -> Tensor:
         x = (inputs[indices] - centre) * scale
         x = x if order is None else x[:, order]
-        if spec.problem.design.model is ResNet18:
+        if spec.trial_spec.design.model is ResNet18:
             x = x.view(len(x), *examples.shape).permute(0, 3, 1, 2)
         with torch.autocast(device, torch.bfloat16, enabled=precision == "bfloat16"):
             return nn.functional.cross_entropy(model(x), labels[indices])
@@ -113,7 +113,7 @@ def _upgd(
 
 
 def _model(spec: PackSpec) -> nn.Module:
-    design = spec.problem.design
+    design = spec.trial_spec.design
     if design.model is not ResNet18:
         sizes = (math.prod(design.input_shape), *design.widths, design.outputs)
         layers = [(nn.Linear(*pair), nn.ReLU(inplace=True)) for pair in itertools.pairwise(sizes)]

@@ -80,7 +80,7 @@ def _measure(work: Mapping[str, dict[str, Any]], options: Options, peer: bool = 
     fastest = max((rates[name] for name in peers), default=None)
 
     def row(spec: PackSpec, rate: float, warm_up: float) -> Figures:
-        flops = rate * step_cost(spec.problem.design, spec.experiment.setting.batch_size).flops
+        flops = rate * step_cost(spec.trial_spec.design, spec.experiment.setting.batch_size).flops
         block = spec.block_length(hardware) * len(spec.trials) / rate
         return {
             "configs": len(spec.configs),

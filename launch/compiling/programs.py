@@ -125,7 +125,7 @@ class Compiler:
         if name != "train":
             return row
         moved = hlo.moved(kernels) // (trials * steps)
-        flops = step_cost(spec.problem.design, spec.experiment.setting.batch_size).flops
+        flops = step_cost(spec.trial_spec.design, spec.experiment.setting.batch_size).flops
         peak = self._target.flops[spec.experiment.identity["precision"]]
         seconds = max(moved / self._target.bandwidth, flops / peak)
         return dataclasses.replace(row, bytes_per_trial_step=moved, seconds_per_trial_step=seconds)

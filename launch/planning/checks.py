@@ -94,18 +94,20 @@ def check_method(method: Any, *, model: Any = "mlp", hp: dict[str, Any] | None =
 
 def check_own(specs: Sequence[PackSpec]) -> None:
     """Traces once each structure and each setting that has a part from outside this project."""
-    distinct = {(spec.problem, jax.tree.structure(spec.rules[0])): spec for spec in specs}
+    distinct = {(spec.trial_spec, jax.tree.structure(spec.rules[0])): spec for spec in specs}
     for spec in distinct.values():
-        method, trial, stream = spec.rules[0].method, spec.problem, spec.experiment.stream
+        method, trial, stream = spec.rules[0].method, spec.trial_spec, spec.experiment.stream
         parts = method.parts if isinstance(method, Combination) else (method,)
         if _any_own(trial.design.model, *map(type, (*parts, *trial.measures))):
             contract.check_method(trial, spec.rules[0], _first_batch(stream), stream.examples)
     for spec in {spec.experiment: spec for spec in specs}.values():
-        trial, stream = spec.problem, spec.experiment.stream
+        trial, stream = spec.trial_spec, spec.experiment.stream
         if _any_own(type(stream.shift)) or (_any_own(trial.design.model) and trial.before_task):
             name, batch = type(stream.shift).__name__, _first_batch(stream)
             contract.check_task(name, trial, spec.rules[0], batch, stream.examples)
-    for design in {spec.problem.design for spec in specs if RESETS_UNITS in spec.method.cls.roles}:
+    for design in {
+        spec.trial_spec.design for spec in specs if RESETS_UNITS in spec.method.cls.roles
+    }:
         if design.model not in MODELS.values():
             contract.check_units(design)
 

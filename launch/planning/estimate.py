@@ -158,7 +158,7 @@ def _family(spec: PackSpec) -> Hashable:
 
 def _program(spec: PackSpec) -> Hashable:
     structure = jax.tree.structure(spec.rules[0])
-    return _family(spec), spec.problem, structure, len(spec.configs), len(spec.seeds)
+    return _family(spec), spec.trial_spec, structure, len(spec.configs), len(spec.seeds)
 
 
 def _kind(spec: PackSpec) -> Hashable:

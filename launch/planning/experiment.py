@@ -84,7 +84,7 @@ class Experiment:
         """What is recorded beyond the objective's scores."""
         return self.unshaped.measures
 
-    def problem(self, rule: Rule) -> TrialSpec:
+    def trial_spec(self, rule: Rule) -> TrialSpec:
         """What is static about the trials of a rule."""
         design = contract.shaped(rule.method, self.design)
         for measure in self.measures:

@@ -50,7 +50,7 @@ def check_sizes(specs: Sequence[PackSpec], hardware: Hardware | None) -> None:
     """Refuses a model that is past the limit, or of which one trial cannot fit on a device."""
     for spec in specs:
         what = f"{spec.method.name} on {spec.experiment.name}"
-        parameters = spec.problem.design.parameter_count
+        parameters = spec.trial_spec.design.parameter_count
         if parameters > MOST_PARAMETERS:
             raise InputError(
                 f"The model of {what} has {parameters:,} parameters, and the limit is "

@@ -22,7 +22,7 @@ def abstract_pack(spec: PackSpec, hardware: Hardware, found: Found) -> Pack:
     real = spec.layout(hardware)
     fields = (getattr(real, field.name) for field in dataclasses.fields(real))
     layout = AbstractLayout(*fields, found=found)
-    return Pack(spec.problem, spec.rules, spec.seeds, spec.experiment.examples, layout)
+    return Pack(spec.trial_spec, spec.rules, spec.seeds, spec.experiment.examples, layout)
 
 
 def lower(pack: Pack, block: Block) -> None:

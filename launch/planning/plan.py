@@ -68,15 +68,15 @@ class PackSpec:
         return [self.experiment.rule(self.method, config) for config in self.configs]
 
     @functools.cached_property
-    def problem(self) -> TrialSpec:
+    def trial_spec(self) -> TrialSpec:
         """What the trials have in common."""
-        return self.experiment.problem(self.rules[0])
+        return self.experiment.trial_spec(self.rules[0])
 
     @property
     def outline(self) -> TrialState:
         """The shapes and types of one trial's state."""
         with user_code_errors(f"Starting {self.method.name}"):
-            return pack.outline(self.problem, self.rules[0])
+            return pack.outline(self.trial_spec, self.rules[0])
 
     @functools.cached_property
     def total_steps(self) -> int:
@@ -96,22 +96,22 @@ class PackSpec:
     @property
     def trial_bytes(self) -> int:
         """A generous estimate of the device memory that training one trial takes."""
-        cost = step_cost(self.problem.design, self.experiment.setting.batch_size)
+        cost = step_cost(self.trial_spec.design, self.experiment.setting.batch_size)
         return 3 * self.state_bytes + 3 * cost.activation_bytes
 
     @property
     def peak_bytes(self) -> int:
         """Likewise for the most that it ever takes, in training or at a task's end."""
-        inspected = bool(self.problem.task_measures)
+        inspected = bool(self.trial_spec.task_measures)
         # Task measures take gradients on a sample, beside the initial model.
-        cost = step_cost(self.problem.design, SAMPLE if inspected else EVAL_BATCH)
+        cost = step_cost(self.trial_spec.design, SAMPLE if inspected else EVAL_BATCH)
         ending = (self.state_bytes + cost.activation_bytes) * (3 if inspected else 2)
         return max(self.trial_bytes, ending)
 
     @property
     def convolves(self) -> bool:
         """Whether the model uses XLA's own convolutions."""
-        return step_cost(self.problem.design, self.experiment.setting.batch_size).convolves
+        return step_cost(self.trial_spec.design, self.experiment.setting.batch_size).convolves
 
     @functools.cached_property
     def shape(self) -> Hashable:
@@ -125,7 +125,7 @@ class PackSpec:
 
     def step_seconds(self, hardware: Hardware) -> float:
         """A rough estimate of one step of the whole pack."""
-        cost = step_cost(self.problem.design, self.experiment.setting.batch_size)
+        cost = step_cost(self.trial_spec.design, self.experiment.setting.batch_size)
         traffic = 2 * self.state_bytes + cost.activation_bytes
         trial = cost.flops / hardware.flops + traffic / hardware.bandwidth
         return hardware.latency + self.layout(hardware).trials_per_device * trial

@@ -29,7 +29,7 @@ class Probe:
     def pack(self) -> Pack:
         """The trials, on the devices."""
         spec, layout = self.spec, self.spec.layout(self.hardware)
-        return Pack(spec.problem, spec.rules, spec.seeds, spec.experiment.examples, layout)
+        return Pack(spec.trial_spec, spec.rules, spec.seeds, spec.experiment.examples, layout)
 
     def warm_up(self) -> float:
         """Compiles and trains the first block. Returns the seconds that this took."""

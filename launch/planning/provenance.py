@@ -81,15 +81,15 @@ def step_flops(
 
 
 def _count(spec: PackSpec) -> int:
-    design = dataclasses.replace(spec.problem.design, native_convolutions=True)
-    problem = dataclasses.replace(spec.problem, design=design, measures=(), points=0)
+    design = dataclasses.replace(spec.trial_spec.design, native_convolutions=True)
+    trial_spec = dataclasses.replace(spec.trial_spec, design=design, measures=(), points=0)
     experiment, rule = spec.experiment, jax.tree.map(lambda it: it[0], pack.stack(spec.rules[:1]))
-    program = problem, jax.tree.structure(rule), experiment.setting.batch_size
+    program = trial_spec, jax.tree.structure(rule), experiment.setting.batch_size
     if program not in _counted:
         (batches,) = next(iter(blocks(experiment.stream, [0], 1))).batches
-        position = trial.Position(np.int32(0), np.False_, np.int32(problem.tasks))  # pyright: ignore
-        arguments = pack.outline(problem, rule), rule, np.int32(0), batches, experiment.examples
-        traced = jax.make_jaxpr(functools.partial(trial.train, problem))(*arguments, position)
+        position = trial.Position(np.int32(0), np.False_, np.int32(trial_spec.tasks))  # pyright: ignore
+        arguments = pack.outline(trial_spec, rule), rule, np.int32(0), batches, experiment.examples
+        traced = jax.make_jaxpr(functools.partial(trial.train, trial_spec))(*arguments, position)
         _counted[program] = flops.count(traced)
     return _counted[program]
 

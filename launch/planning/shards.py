@@ -14,7 +14,7 @@ _GRAINS = 8
 
 def cost(spec: PackSpec) -> int:
     """The cost of one step of one of a pack's trials, in operations, on any machine."""
-    design = dataclasses.replace(spec.problem.design, native_convolutions=True)
+    design = dataclasses.replace(spec.trial_spec.design, native_convolutions=True)
     flops = step_cost(design, spec.experiment.setting.batch_size).flops
     return flops + _OPERATIONS_PER_PARAMETER * design.parameter_count
 

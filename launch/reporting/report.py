@@ -18,6 +18,7 @@ from launch.runtime.progress import console
 from launch.settings.keys import Keys
 from launch.store import folder, rows
 from studies.errors import CannotAnswerError
+from studies.resampling.selection import larger_half
 from studies.table.raced import HELD_OUT
 from studies.table.sweep import Sweep
 
@@ -46,7 +47,10 @@ def check_answerable(
     parts = [_stand_in(spec, splits[spec.experiment], stored) for spec in specs]
     table = pd.concat(parts, ignore_index=True)
     if keys.search == "race":
-        table[studies.schema.RACE] = HELD_OUT
+        selecting = table["seed"] < larger_half(
+            min(specs[0].experiment.setting.seeds, _STAND_IN_SEEDS)
+        )
+        table = table[~selecting].assign(**{studies.schema.RACE: HELD_OUT})
     described = {key: value for key, value in manifest.items() if key != "planned"}
     sweep = Sweep.of(table, described, **keys.analysis)
     try:
@@ -86,11 +90,11 @@ def _stand_in(
     """Made-up rows with a pack's configs and columns, and enough seeds and tasks for any study."""
     spec = spec.part(spec.configs, spec.seeds[:_STAND_IN_SEEDS])
     shape = len(spec.trials), min(spec.experiment.setting.tasks, _STAND_IN_TASKS)
-    names = [f"{split}_{name}" for split in splits for name in spec.problem.objective.names]
-    names += [name for measure in spec.problem.task_measures for name in measure.names]
-    names += points.columns(spec.problem.online, spec.problem.points)
+    names = [f"{split}_{name}" for split in splits for name in spec.trial_spec.objective.names]
+    names += [name for measure in spec.trial_spec.task_measures for name in measure.names]
+    names += points.columns(spec.trial_spec.online, spec.trial_spec.points)
     random, history = np.random.default_rng(0), {}
-    for name in (*names, *spec.problem.tallied, *spec.problem.source.names, "units_reset"):
+    for name in (*names, *spec.trial_spec.averaged, *spec.trial_spec.source.names, "units_reset"):
         recorded = [trial not in stored or name in stored[trial] for trial in spec.trials]
         history[name] = np.where(np.array(recorded)[:, None], random.random(shape), np.nan)
     return rows.table(spec, history | {"diverged": np.zeros(shape, bool)})

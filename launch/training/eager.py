@@ -30,7 +30,7 @@ def run(specs: Sequence[PackSpec]) -> pd.DataFrame:
 
 
 def _train(spec: PackSpec) -> pd.DataFrame:
-    pack = Pack(spec.problem, spec.rules, spec.seeds, spec.experiment.examples, devices=None)
+    pack = Pack(spec.trial_spec, spec.rules, spec.seeds, spec.experiment.examples, devices=None)
     running = RunningPack(spec, pack, history={})
     for block in blocks(spec.experiment.stream, spec.seeds, _BLOCK):
         running.train(block)

@@ -75,7 +75,9 @@ class Trainer:
                     "folder with out=."
                 ) from error
         layout = spec.layout(self.hardware)
-        pack = Pack(spec.problem, spec.rules, spec.seeds, spec.experiment.examples, layout, state)
+        pack = Pack(
+            spec.trial_spec, spec.rules, spec.seeds, spec.experiment.examples, layout, state
+        )
         return RunningPack(spec, pack, history)
 
     def _advance(self, running: RunningPack, start: int, saver: Saver) -> None:

@@ -25,8 +25,8 @@ def diagnose(model, initial):
 
 @eqx.filter_jit
 def inspect(model, initial):
-    problem = trial.TrialSpec(DESIGN, Classification(), (Diagnostics(),))
-    return trial.inspect(problem, model, initial, SAMPLE, EXAMPLES, np.int32(0), np.int32(0))
+    trial_spec = trial.TrialSpec(DESIGN, Classification(), (Diagnostics(),))
+    return trial.inspect(trial_spec, model, initial, SAMPLE, EXAMPLES, np.int32(0), np.int32(0))
 
 
 def norm(arrays):

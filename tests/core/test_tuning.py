@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from core import MLP, BatchNorm, Design, ResNet18, max_pool, tuning, when
+from core import MLP, BatchNorm, Design, Learner, ResNet18, max_pool, tuning, when
 from core.diagnostics import Diagnostics
 from core.engine import device_layout
 from core.engine.device_layout import DeviceLayout
@@ -106,6 +106,13 @@ def test_fused_batch_norm_keeps_a_small_variance_around_a_large_mean():
     with tuning.use(tuning.GPU):
         (_, norm), _ = jax.vjp(lambda z: BatchNorm(3)(z, training=True), z)
     np.testing.assert_allclose(norm.statistics.variance, 0.9 + 0.1 * z.var(0, float), rtol=1e-5)
+
+
+def test_a_gradient_passes_through_when_with_a_whole_learner():
+    def squared(x):
+        return when(x > 1, lambda it: it.replace(memory=it.memory**2), Learner(None, None, x, 0))
+
+    assert jax.grad(lambda x: squared(x).memory)(3.0) == 6
 
 
 def test_a_gradient_passes_through_when():

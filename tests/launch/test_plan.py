@@ -134,7 +134,7 @@ def test_the_training_program_lowers_for_accelerators(
         (trial.Position(np.int32(0), np.True_, np.int32(1)), "pack"),
     ]
     per = [kind for _, kind in arguments]
-    program = over_pack(functools.partial(trial.train, spec.problem), per, layout.devices)
+    program = over_pack(functools.partial(trial.train, spec.trial_spec), per, layout.devices)
     with backend.precision(precision):
         export = jax.export.export(jax.jit(program), platforms=[platform])
         text = export(*(layout.place(*argument) for argument in arguments)).mlir_module()

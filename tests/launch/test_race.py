@@ -89,6 +89,7 @@ def test_studies_use_the_winners_held_out_seeds_or_ask_for_the_full_grid(raced):
     ("keys", "message"),
     [
         ({"seeds": 1}, "at least 2 seeds"),
+        ({"seeds": 3, "study": "comparison"}, "at least 2 seeds, and finds 1"),
         ({"shard": "0/2"}, "shards"),
         ({"study": "seeds"}, "full grid"),
     ],
