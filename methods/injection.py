@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 from core import RESETS_UNITS, Design, Forward, Learner, Method, Model, Step, searched, when
 from core.method import REINITIALISES
 from core.nn.filters import Buffer, parameters
-from core.nn.model import Inputs, apply_model
+from core.nn.model import Inputs, Partitioned, apply_model, combined
 from core.nn.wrappers import Wrapper
 from methods.reset_head import check_head, distances, mark, renew
 
@@ -35,7 +35,10 @@ class Injection(Method):
         def inject(learner: Any) -> Learner:
             renewed: Any = renew(learner, step, _head_marks(learner.model))
             frozen = Buffer(tuple(_head(it.model.network) for it in (learner, renewed)))
-            return renewed.replace(model=eqx.tree_at(lambda it: it.frozen, renewed.model, frozen))
+            model = eqx.tree_at(lambda it: it.frozen, combined(renewed.model), frozen)
+            if isinstance(renewed.model, Partitioned):
+                model = Partitioned(model, renewed.model.constants)
+            return renewed.replace(model=model)
 
         tasks = jnp.asarray(step.tasks).astype(float)
         task = jnp.round(self.after * tasks).clip(1, tasks - 1)

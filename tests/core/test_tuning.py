@@ -61,6 +61,7 @@ def test_an_mlp_with_penalties_trains_alike(chosen):
     assert_close(trained(chosen, *given), trained(tuning.CPU, *given))
 
 
+@pytest.mark.slow
 def test_a_resnet_with_resets_trains_alike_in_turn():
     design = Design(ResNet18, EXAMPLES.shape, DATA.classes, (4,))
     given = design, CBP, SGD | {"l2": 0.01, "decay": 0.9, "maturity": 1, "replacement_rate": 0.2}

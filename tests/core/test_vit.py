@@ -39,6 +39,7 @@ def test_the_default_has_the_parameters_of_vit_tiny():
     assert Design(ViT, (32, 32, 3), 100, ViT.default_widths).parameter_count == 12 * block + rest
 
 
+@pytest.mark.slow
 def test_dropout_acts_in_training_alone_and_cbp_resets_feed_forward_units():
     values = ADAM | {"decay": 0.9, "maturity": 2, "replacement_rate": 0.02}
     ours, ((x, y),) = Stepper(METHODS["cbp"], values, TINY_VIT), batches(TINY_VIT, 1)

@@ -53,6 +53,7 @@ def unbroken_and_resumed(folder, blocks, **keys):
     return unbroken
 
 
+@pytest.mark.slow
 def test_a_transformer_with_dropout_trains_and_resumes_bit_for_bit(tmp_path):
     model = f"{shutil.copy(EXAMPLES / 'my_transformer.py', tmp_path)}:Transformer"
     keys = TINY | {"model": model, "methods": ["online", "cbp"], "hp": ADAM | CBP, "pool": 4}
@@ -107,6 +108,7 @@ def tokens(tmp_path):
     return TINY | {"dataset": str(tmp_path / "tokens.npz"), "model": Tagger, "methods": "cbp"}
 
 
+@pytest.mark.slow
 def test_a_model_of_integer_tokens_trains_and_resumes_bit_for_bit(tokens, tmp_path):
     keys = tokens | {"streams": [Cipher], "hp": ADAM | CBP, "measures": "diagnostics"}
     table = unbroken_and_resumed(tmp_path, 4, **keys, keep_models=True)

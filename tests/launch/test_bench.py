@@ -31,6 +31,7 @@ def compilers_count():
     return jax.jit(gradient).lower(model, np.ones((1, 784), np.float32)).cost_analysis()["flops"]
 
 
+@pytest.mark.slow
 def test_the_figures_recover_the_speed_of_a_simulated_machine(tmp_path, monkeypatch):
     """Its clock moves 10 ms for each step that is really trained, and at no other time."""
     hardware, now, train = backend.configure(), [0.0], Pack.train
@@ -84,6 +85,7 @@ def test_a_users_file_is_not_replaced(tmp_path):
     assert notes.read_text() == '{"data": "mine"}'
 
 
+@pytest.mark.slow
 def test_ppos_figure_counts_the_actions_that_were_taken(tmp_path, monkeypatch):
     """The clock moves a millisecond for each rollout that really ends, in each trial."""
     pytest.importorskip("gymnax")

@@ -92,6 +92,7 @@ def test_adamw_and_muon_are_paired_between_methods_and_adamw_takes_adams_rates()
     assert rates == {0.03, 0.01, 0.003, 0.001}
 
 
+@pytest.mark.slow
 def test_online_loses_plasticity_on_random_labels_and_cbp_keeps_it(tmp_path):
     hp = {"lr": 0.003, "l2": 0, "replacement_rate": 0.003}
     given = {"methods": ["online", "cbp"], "seeds": 1, "measures": "none", "hp": hp}
@@ -170,6 +171,7 @@ def test_a_users_class_keeps_a_name_that_a_built_in_took_later(tmp_path):
     assert launch.load_model(tmp_path, method=LeakyRelu).activation.branches == (jnp.abs,)
 
 
+@pytest.mark.slow
 def test_methods_that_wrap_the_model_are_measured_and_loaded(tmp_path):
     hp = SGD | {"slope": 0.3, "after": 0.5}
     given = {"streams": ["permuted"], "measures": "diagnostics", "keep_models": True, "hp": hp}

@@ -63,6 +63,7 @@ def test_a_claim_is_renewed_with_the_latest_progress(folder, monkeypatch):
     lease.release()
 
 
+@pytest.mark.slow
 def test_a_launch_that_stood_still_claims_its_trials_again_before_it_writes(tmp_path, monkeypatch):
     now, lost = time.time, []
     monkeypatch.setattr(time, "time", lambda: now() + sum(lost))
@@ -78,6 +79,7 @@ def test_a_launch_that_stood_still_claims_its_trials_again_before_it_writes(tmp_
 
 
 @pytest.mark.parametrize("fate", [signal.SIGCONT, signal.SIGKILL], ids=["goes on", "is killed"])
+@pytest.mark.slow
 def test_a_second_launch_trains_the_rest_and_waits_for_the_first(tmp_path, monkeypatch, fate):
     out, log = tmp_path / "sweep", tmp_path / "log"
     freeze = processes.Fault(signal.SIGSTOP, out / "checkpoints", touches=1)

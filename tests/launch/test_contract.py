@@ -21,6 +21,7 @@ def test_built_in_methods_keep_the_contract(name):
     launch.check_method(name, hp={key: 3 for key in ("period", "maturity") if key in space})
 
 
+@pytest.mark.slow
 def test_an_optax_optimiser_may_keep_a_key_in_its_state():
     class Noisy(core.Method):
         lr: float = core.searched(0.1, 0.01)

@@ -40,6 +40,7 @@ def said(logs):
 
 
 @pytest.mark.smoke
+@pytest.mark.slow
 def test_two_hosts_give_the_results_of_one_through_a_signal_and_a_kill(tmp_path):
     out = tmp_path / "sweep"
     signalled = processes.Fault(signal.SIGTERM, out / "checkpoints", touches=1)

@@ -266,6 +266,7 @@ class Opaque(core.Model):
         return ()
 
 
+@pytest.mark.slow
 def test_a_stock_equinox_network_trains(tmp_path):
     keys = TINY | {"steps": 100, "measures": "diagnostics", "hp": {"lr": 0.1}}
     table = launch.run(**keys, model=Opaque, methods="online", out=tmp_path)
@@ -279,6 +280,7 @@ def test_a_method_that_would_do_nothing_to_a_model_is_refused(method, tmp_path):
         launch.run(**TINY, model=Opaque, methods=method, out=tmp_path)
 
 
+@pytest.mark.slow
 def test_eager_mode_shows_values_and_gives_the_compiled_result(tmp_path):
     counts = []
 

@@ -136,7 +136,7 @@ def test_the_training_program_lowers_for_accelerators(
     per = [kind for _, kind in arguments]
     program = over_pack(functools.partial(trial.train, spec.trial_spec), per, layout.devices)
     with backend.precision(precision):
-        export = jax.export.export(jax.jit(program), platforms=[platform])
-        text = export(*(layout.place(*argument) for argument in arguments)).mlir_module()
+        traced = jax.jit(program).trace(*(layout.place(*argument) for argument in arguments))
+        text = traced.lower(lowering_platforms=(platform,)).as_text()
     assert expected in text
     assert "callback" not in text

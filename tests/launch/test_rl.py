@@ -15,6 +15,7 @@ TINY = {"preset": "cartpole-quick", "dataset": "CartPole-v1:rollout=96:epochs=2:
 TINY |= {"configs": 1, "seeds": 1, "tasks": 2, "steps": 60, "widths": [8]}
 
 
+@pytest.mark.slow
 def test_ppo_solves_the_unshifted_cartpole(tmp_path):
     keys = {"preset": "cartpole-quick", "dataset": "CartPole-v1", "streams": "stationary"}
     keys |= {"methods": "online", "seeds": 2, "tasks": 8, "steps": 1250, "hp": {"lr": 1e-3}}
@@ -23,6 +24,7 @@ def test_ppo_solves_the_unshifted_cartpole(tmp_path):
     assert (returns.max() >= 475).all()  # Gymnasium's threshold, here over 8,000 actions.
 
 
+@pytest.mark.slow
 def test_a_users_method_runs_unchanged_and_resumes_bit_for_bit_inside_a_rollout(tmp_path):
     hp = {"lr": 0.01, "period": 7, "pull": 0.1, "maturity": 3, "replacement_rate": 0.01}
     keys = TINY | {"methods": [f"cbp+{MY_METHOD}"], "configs": 2, "measures": "diagnostics"}

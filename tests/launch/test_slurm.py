@@ -83,6 +83,7 @@ def test_a_wrong_key_is_refused(argument, message):
         submission.parse([argument])
 
 
+@pytest.mark.slow
 def test_shards_finish_a_sweep_through_a_requeue_and_make_its_report(tmp_path):
     out = tmp_path / "sweep"
     # Half the usual steps make blocks of the shape that the other tests have compiled.

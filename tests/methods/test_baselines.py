@@ -182,6 +182,7 @@ def test_injection():
     np.testing.assert_allclose(ours.learner.model(x, training=False).outputs, outputs(x), atol=1e-8)
 
 
+@pytest.mark.slow
 def test_injection_changes_no_output_of_a_resnet():
     ours = Stepper(METHODS["injection"], SGD | {"after": 0.0}, TINY_RESNET)
     (batch,) = batches(TINY_RESNET, 1)

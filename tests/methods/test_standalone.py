@@ -138,6 +138,7 @@ def test_the_diagnostics_equal_the_engines_and_leave_flaxs_norms_out():
     assert found.keys() - fewer.keys() == {"distance_from_init", "gradient_norm"}
 
 
+@pytest.mark.slow
 def test_it_runs_inside_flax_nnxs_optimizer():
     nnx = pytest.importorskip("flax.nnx")
 

@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import random
 from pathlib import Path
 
 import pytest
@@ -30,9 +31,11 @@ def test_every_file_is_given_to_a_test(reference_dir):
 def test_each_replay_notices_a_change_of_one_part_in_a_million(reference_dir, tmp_path):
     present = {test: it[0] for test, it in replays().items() if (reference_dir / it[0]).exists()}
     assert len(present) >= 4
+    shares = random.Random(0)
     for test, name in present.items():
         text = (reference_dir / name).read_text()
-        changed = json.loads(text, parse_float=lambda number: float(number) * (1 + 1e-6))
+        # Each number moves by its own amount: a reset would not notice all weights being scaled.
+        changed = json.loads(text, parse_float=lambda it: float(it) * (1 + 1e-6 * shares.random()))
         (tmp_path / name).write_text(json.dumps(changed))
         with pytest.raises(AssertionError, match="Not equal to tolerance"):
             test(tmp_path, name)

@@ -63,6 +63,7 @@ def random_search(seed):
     return verdicts(studies.sensitivity.run(sweep(configs, quality, seed), search="random"))
 
 
+@pytest.mark.slow
 def test_in_a_random_search_a_value_is_not_blamed_for_what_was_drawn_beside_it():
     found = pd.DataFrame(map(random_search, range(200))) == "sensitive"
     assert found["idle"].mean() <= 0.1  # The level is 0.05.

@@ -3,8 +3,10 @@ import re
 
 import nbclient
 import nbformat
+import pytest
 
 
+@pytest.mark.slow
 def test_the_tutorial_runs(request, tmp_path, monkeypatch):
     root = request.config.rootpath
     monkeypatch.setenv("PYTHONPATH", str(root), prepend=os.pathsep)
