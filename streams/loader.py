@@ -2,16 +2,18 @@
 
 import dataclasses
 import functools
+import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import grain
 import jax
 import numpy as np
 
-from core.data import Batches, EvalSet
+from core.data import Batches, EvalSet, TrainingSet
 from core.errors import InputError
 from streams.shifts import Task
-from streams.stream import Stream
+from streams.stream import Stream, training_set
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,30 +43,30 @@ def blocks(
     """Returns the blocks from step `start` to the stream's end, each of at most `length` steps.
 
     Grain's element is a whole block, since one per example would be as slow as training. A thread
-    prepares up to `ahead` blocks before they are asked for.
+    prepares up to `ahead` blocks before they are asked for, and shuffles the seeds on all cores.
     """
     firsts = np.r_[0, np.cumsum(-(-stream.lengths // length))]  # Each task's first block.
     offsets = np.r_[0, stream.ends]
 
     @functools.lru_cache(maxsize=1)
-    def tasks_at(index: int) -> list[Task]:
+    def tasks_at(index: int) -> tuple[list[Task], list[TrainingSet]]:
         tasks = [stream.task(seed, index) for seed in seeds]
         if len({jax.tree.structure((t.view, t.class_mask, t.augmentation)) for t in tasks}) > 1:
             raise InputError(
                 f"{type(stream.shift).__name__} gives task {index} a view, class_mask or "
                 "augmentation whose kind depends on the seed. Let only their arrays differ."
             )
-        return tasks
+        return tasks, [training_set(task, len(stream.dataset.train_targets)) for task in tasks]
 
     def load(number: int) -> Block:
         index = int(firsts.searchsorted(number, "right")) - 1
         within, offset = number - int(firsts[index]), int(offsets[index])
-        steps, tasks = int(stream.lengths[index]), tasks_at(index)
+        steps, (tasks, wholes) = int(stream.lengths[index]), tasks_at(index)
         first, last = max(within * length, start - offset), min((within + 1) * length, steps)
-        batches = [
-            stream.batches(task, seed, index, first, last)
-            for task, seed in zip(tasks, seeds, strict=True)
-        ]
+        draw = functools.partial(stream.batches, index=index, start=first, stop=last)
+        with ThreadPoolExecutor(os.cpu_count()) as pool:  # NumPy shuffles without the GIL.
+            drawn = zip(pool.map(draw, tasks, seeds), wholes, strict=True)
+        batches = [dataclasses.replace(it, training_set=whole) for it, whole in drawn]
         size = max(map(stream.eval_batches, tasks))
         eval_sets = [stream.eval_set(task, size) for task in tasks if last == steps]
         place = offset + first, offset + last, first == 0, last == steps

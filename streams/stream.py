@@ -132,9 +132,7 @@ class Stream:
             for epoch in range(first // size, math.ceil(last / size))
         ]
         walk = np.concatenate(epochs)[first % size :][: last - first]
-        batches = _select(task, walk.reshape(stop - start, self.batch_size))
-        whole = training_set(task, len(self.dataset.train_targets))
-        return dataclasses.replace(batches, training_set=whole)
+        return _select(task, walk.reshape(stop - start, self.batch_size))
 
     def eval_set(self, task: Task, batches: int) -> EvalSet:
         """The examples that a task is scored on, padded to that many batches."""

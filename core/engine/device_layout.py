@@ -84,8 +84,20 @@ class DeviceLayout:
         """Puts host arrays on the devices. Their first axis runs over `per`, if not `pack`."""
         if per == "pack":
             return jax.device_put(tree, self._sharding())
-        arranged = jax.tree.map(lambda leaf: np.asarray(leaf)[self._slots[per]], tree)
-        return jax.device_put(arranged, self._sharding(AXIS))
+        slots, sharding = self._slots[per], self._sharding(AXIS)
+
+        def shard(leaf: np.ndarray, rows: np.ndarray) -> np.ndarray:
+            # Batches are large and come with every block, so they are sliced where that will do.
+            if per == "seed" and (np.diff(rows) == 1).all():
+                return leaf[None, rows[0] : rows[-1] + 1]
+            return leaf[rows[None]]
+
+        def spread(leaf: np.ndarray) -> jax.Array:
+            shards = jax.device_put([shard(leaf, rows) for rows in slots], list(self.devices))
+            shape = slots.shape + leaf.shape[1:]
+            return jax.make_array_from_single_device_arrays(shape, sharding, shards)
+
+        return jax.tree.map(lambda leaf: spread(np.asarray(leaf)), tree)
 
     def fetch(self, tree: PyTree) -> PyTree:
         """Brings arrays that vary by trial to the host, with one trial axis and no padding."""

@@ -119,7 +119,7 @@ def _any_own(*classes: type) -> bool:
 
 
 def _first_batch(stream: Stream) -> Batches:
-    return stream.batches(stream.task(seed=0, index=0), seed=0, index=0, start=0, stop=1)
+    return next(iter(blocks(stream, [0], 1))).batches[0]
 
 
 def _check_compiles_once(

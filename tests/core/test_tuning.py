@@ -10,12 +10,13 @@ import pytest
 from core import MLP, BatchNorm, Design, Learner, ResNet18, max_pool, tuning, when
 from core.diagnostics import Diagnostics
 from core.engine import device_layout
-from core.engine.device_layout import DeviceLayout
+from core.engine.device_layout import AbstractLayout, DeviceLayout
 from core.engine.pack import Pack
 from core.engine.trial import TrialSpec
 from core.objectives import Classification
 from core.rule import Rule
-from methods import CBP, L2Init
+from launch.compiling import hlo
+from methods import CBP, L2Init, Online
 from streams import Permuted, inputs
 from streams.loader import blocks
 from streams.stream import Stream
@@ -82,6 +83,26 @@ def test_a_layout_keeps_its_tuning_and_only_convolutions_go_in_turn(chosen, loop
     assert [text.count("stablehlo.while") for text in texts] == [loops, 0]
 
 
+def test_a_tpus_step_asks_for_no_pixel_by_itself():
+    def single_lookups(chosen):
+        lowered = {}
+
+        def found(name, _key, lower):
+            lowered[name] = lower()
+            return lowered[name].out_info
+
+        layout = AbstractLayout(1, 2, 1, 1, tuple(jax.devices()[:1]), chosen, found=found)
+        spec = TrialSpec(Design(MLP, EXAMPLES.shape, DATA.classes, (8,)), Classification())
+        pack = Pack(spec, [Rule.create(Online, SGD | {"l2": 0.0})], [0, 1], EXAMPLES, layout)
+        pack.lower(next(iter(blocks(STREAM, [0, 1], 3))).batches, [])
+        module = lowered["train"].compiler_ir("hlo").as_hlo_module()
+        return hlo.Module(module.to_string()).single_lookups()
+
+    examples = 2 * STREAM.batch_size
+    assert single_lookups(tuning.CPU) == examples * EXAMPLES.inputs.shape[1]
+    assert single_lookups(tuning.TPU) <= examples  # The loss may look each one's label up.
+
+
 @pytest.mark.usefixtures("float64")
 @pytest.mark.parametrize(("size", "stride", "padding"), [(3, 2, 1), (2, 2, 0), (3, 1, 1)])
 def test_equal_maxima_share_the_gradient_on_every_backend(size, stride, padding):
@@ -127,3 +148,13 @@ def test_large_arrays_come_back_as_small_ones_do(monkeypatch):
     trials = {"a": np.arange(60.0, dtype=np.float32).reshape(10, 2, 3), "b": np.arange(10) < 3}
     monkeypatch.setattr(device_layout, "_THREADS_FROM_BYTES", 0)
     jax.tree.map(np.testing.assert_array_equal, layout.fetch(layout.place(trials, "trial")), trials)
+
+
+@pytest.mark.parametrize(("configs", "seeds"), [(1, 6), (1, 5), (3, 2), (1, 1)])
+def test_each_device_gets_the_batches_of_its_own_trials(configs, seeds):
+    layout = DeviceLayout.plan(configs, seeds, jax.devices())
+    batches = np.arange(seeds * 4, dtype=np.int32).reshape(seeds, 4)
+    own = layout.program(lambda _, batch, config: batch + 100 * config, None, ("seed", "config"))
+    found = own(layout.place(batches, "seed"), layout.place(np.arange(configs), "config"))
+    expected = [batch + 100 * config for config in range(configs) for batch in batches]
+    np.testing.assert_array_equal(layout.fetch(found), expected)
