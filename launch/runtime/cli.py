@@ -4,6 +4,7 @@ An entry point imports the engine inside its command, so that a signal during th
 handled like any other.
 """
 
+import gc
 import logging
 import sys
 from collections.abc import Callable
@@ -22,6 +23,7 @@ def main(command: Callable[[list[str]], object], usage: Callable[[], str]) -> in
         print(usage())
         return 0
     logging.basicConfig(format="%(levelname)s: %(message)s")
+    gc.set_threshold(20_000)  # Importing and tracing make millions of objects that stay.
     try:
         with signals.immediate():
             command(arguments)
