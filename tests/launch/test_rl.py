@@ -1,11 +1,15 @@
 """PPO through whole launches: it learns, resumes, and takes the methods as they are."""
 
+import signal
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 import launch
+from core.engine.pack import Pack
 from launch.planning import estimate
+from tests.launch import processes, tiny
 from tests.launch.test_any_model import unbroken_and_resumed
 
 pytest.importorskip("gymnax")
@@ -35,6 +39,24 @@ def test_a_users_method_runs_unchanged_and_resumes_bit_for_bit_inside_a_rollout(
     assert (table["effective_rank"] > 1.2).all()  # Of observations, not of the placeholder's zeros.
     losses = table.groupby("hp.ppo.entropy")["online_loss"].mean()
     assert 0.4 < losses[0.0] - losses[1.0] < 0.9  # The entropy of two actions is at most 0.69.
+
+
+@pytest.mark.slow
+def test_a_killed_sweep_goes_on_inside_its_episodes_bit_for_bit(tmp_path):
+    keys = TINY | {"methods": ["online"], "seeds": 2, "steps": 100}
+    keys |= {"dataset": "CartPole-v1:rollout=160"}  # 25 updates, so a task has four rollouts.
+    out, log = tmp_path / "killed", tmp_path / "log"
+    arguments = [f"{name}={value}" for name, value in keys.items()]
+    arguments += [f"out={out}", "study=none", "checkpoint_every=0"]
+    kill = processes.Fault(signal.SIGKILL, out / "checkpoints", touches=60)
+    assert processes.run(arguments, log, fault=kill) == -signal.SIGKILL, log.read_text()
+    with tiny.short_blocks():
+        unbroken = launch.run(**keys, out=tmp_path / "unbroken")
+        with mock.patch.object(Pack, "train", autospec=True, side_effect=Pack.train) as train:
+            resumed = launch.run(**keys, out=out)
+    _, _, first, _ = train.call_args_list[0].args
+    assert 0 < first < 75  # The task's later rollouts go on with the episodes that were saved.
+    tiny.identical(resumed, unbroken)
 
 
 def test_all_methods_get_the_same_draws_of_ppos_hyperparameters(tmp_path, monkeypatch):
