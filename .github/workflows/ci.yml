@@ -21,3 +21,5 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: PATH="/usr/bin:$PATH" .ci/run
+        env:
+          REQUIRE_TPU_COMPILER: "1"

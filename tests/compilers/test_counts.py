@@ -13,6 +13,7 @@ MLP = ["preset=paper", "model=mlp", "streams=[permuted]", "configs=20", "seeds=2
 RATES = f"hp.lr={[round(0.001 * (1 + index), 3) for index in range(20)]}"
 
 pytestmark = pytest.mark.skipif(not PYTHON, reason="COMPILERS_PYTHON names no environment")
+on_tpu = pytest.mark.skipif("NO_TPU_COMPILER" in os.environ, reason="libtpu cannot be installed")
 
 
 def run(target, out, *keys, data=True):
@@ -37,6 +38,7 @@ def compiled(target, out, *keys, **options):
     return pd.read_csv(out / "compiled" / target / "programs.csv")
 
 
+@on_tpu
 def test_a_tpu_permutes_pixels_without_single_lookups(tmp_path):
     table = compiled("v5e-4", tmp_path, *MLP, "methods=[online]", "hp.optimizer=adam")
     assert {"train", "score", "inspect"} <= set(table["program"])
@@ -60,7 +62,7 @@ def test_an_h100_makes_no_needless_pass(tmp_path):
     assert not (tmp_path / "manifest.json").exists()
 
 
-@pytest.mark.parametrize("target", ["v5e-4", "h100"])
+@pytest.mark.parametrize("target", [pytest.param("v5e-4", marks=on_tpu), "h100"])
 def test_ppo_compiles_and_fits(target, tmp_path):
     pytest.importorskip("gymnax")
     command = "preset=cartpole", "methods=[online]", "tasks=2"
