@@ -33,7 +33,7 @@ __all__ = ["run"]
 _SHARES = (0.1, 0.25, 0.5)
 
 Search = tuple[str, int, Int[np.ndarray, " draw"]]
-"""A search's name, the tasks that it trains, and its choices."""
+"""A search's name, the steps that it trains, and its choices."""
 
 
 def run(
@@ -44,6 +44,11 @@ def run(
     grids, notes = sweep.grids_for("budget", partial(shortfall, seeds=2, configs=2))
     regrets, lost = zip(
         *(_tables(grid, Draws(draws, seed), len(grids)) for grid in grids), strict=True
+    )
+    notes += tuple(
+        f"{grid.setting}: the tasks differ in length, which the costs take from the column steps."
+        for grid in grids
+        if len(set(grid.lengths)) > 1 and grid.score_rule != "final"
     )
     table = stacked(regrets)
     overall = table[table["method"] == ALL]
@@ -81,7 +86,7 @@ def _tables(grid: Grid, draws: Draws, settings: int) -> tuple[pd.DataFrame, pd.D
         full = at(held_out, best)
         lost[method] = HeldOut.stack([HeldOut.of(merit[best] - merit[raced], held)])
         for name, cost, choices in searches:
-            share = cost / (grid.budgets[method] * grid.seeds * grid.tasks)
+            share = cost / (grid.budgets[method] * grid.seeds * sum(grid.lengths))
             regret = full - at(held_out, choices)
             rows.append((method, name, share, regret))
             by_search.setdefault(name, []).append((share, regret))
@@ -101,7 +106,7 @@ def _searches(
 ) -> Iterator[Search]:
     """The full search, then the cheaper ones, and last the race."""
     span, configs, selecting = grid.methods[method], grid.budgets[method], larger_half(grid.seeds)
-    reporting = (grid.seeds - selecting) * grid.tasks
+    reporting = (grid.seeds - selecting) * sum(grid.lengths)
 
     def cut(
         name: str, some: int = configs, seeds: int = selecting, tasks: int = grid.tasks
@@ -109,7 +114,7 @@ def _searches(
         scores = mean_over(grid.selection(slice(tasks))[span], (places < seeds).astype(float))
         tried = draws.places(configs) < some
         choices = span.start + draws.best(np.where(tried, scores, -np.inf))
-        return name, some * seeds * tasks + reporting, choices
+        return name, some * seeds * sum(grid.lengths[:tasks]) + reporting, choices
 
     yield cut("full")
     for seeds in (2**power for power in range(selecting) if 2**power < selecting):
@@ -119,7 +124,7 @@ def _searches(
             yield cut(f"tasks={share:.0%}", tasks=math.ceil(share * grid.tasks))
     for share in _SHARES:
         yield cut(f"configs={share:.0%}", some=math.ceil(share * configs))
-    cost = race.tasks_trained(configs, grid.seeds, grid.tasks, grid.score_rule)
+    cost = race.steps_trained(configs, grid.seeds, grid.lengths, grid.score_rule)
     yield "race", cost, race.winners(grid, method, np.argsort(places, axis=1), draws)
 
 

@@ -43,10 +43,16 @@ def rounds(configs: int, seeds: int, tasks: int, score_rule: str) -> list[Round]
 
 def tasks_trained(configs: int, seeds: int, tasks: int, score_rule: str) -> int:
     """The tasks of all of a race's trials, the winner's held-out ones included."""
-    total, before = (seeds - larger_half(seeds)) * tasks, 0
-    for entry in rounds(configs, seeds, tasks, score_rule):
-        total += entry.configs * (entry.seeds * entry.tasks - before)
-        before = entry.seeds * entry.tasks
+    return steps_trained(configs, seeds, [1] * tasks, score_rule)
+
+
+def steps_trained(configs: int, seeds: int, lengths: Sequence[int], score_rule: str) -> int:
+    """Returns the steps of those tasks, given each task's length."""
+    total, before = (seeds - larger_half(seeds)) * sum(lengths), 0
+    for entry in rounds(configs, seeds, len(lengths), score_rule):
+        reached = entry.seeds * sum(lengths[: entry.tasks])
+        total += entry.configs * (reached - before)
+        before = reached
     return total
 
 

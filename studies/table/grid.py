@@ -86,6 +86,14 @@ class Grid:
     def tasks(self) -> int:
         return self.rows.shape[2]
 
+    @cached_property
+    def lengths(self) -> list[int]:
+        """Each task's `steps`, where all trials agree on them. Otherwise every task counts as 1."""
+        steps = pd.to_numeric(self.table["steps"].iloc[self.rows.ravel()], errors="coerce")
+        steps = np.asarray(steps, float).reshape(-1, self.tasks)
+        known = (steps == steps[0]).all() and (np.isfinite(steps[0]) & (steps[0] >= 1)).all()
+        return steps[0].astype(int).tolist() if known else [1] * self.tasks
+
     @property
     def budgets(self) -> dict[str, int]:
         """How many configs each method has."""

@@ -74,3 +74,16 @@ def test_regret_agrees_with_going_through_every_order_of_the_seeds():
     assert found.loc["full", "regret"] == 0
     assert found.loc["full", "cost_share"] == pytest.approx((6 * 2 + 2) / 24)
     assert found.loc["configs=50%", "cost_share"] == pytest.approx((3 * 2 + 2) / 24)
+
+
+@pytest.mark.parametrize(("lengths", "counted"), [([70, 10, 10, 10],) * 2, ([np.nan] * 4, [1] * 4)])
+def test_costs_count_each_task_at_its_own_length(lengths, counted):
+    scores = noise(1, (6, 4, 4), methods=("online",))
+    results = table(scores, steps={"online": np.broadcast_to(lengths, (6, 4, 4))})
+    report = studies.budget.run(results, draws=10)
+    cost = rows(report.tables["regret"], method="online").set_index("search")["cost_share"]
+    _, trained = plain_race(scores["online"], range(4), "mean")
+    whole = 24 * sum(counted)
+    assert cost["race"] == pytest.approx(sum(counted[task] for *_, task in trained) / whole)
+    assert cost["tasks=25%"] == pytest.approx((12 * counted[0] + 2 * sum(counted)) / whole)
+    assert any("differ in length" in note for note in report.notes) == (lengths is counted)
