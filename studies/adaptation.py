@@ -23,6 +23,7 @@ from studies.report.report import Plot, Report, stacked
 from studies.resampling import online
 from studies.resampling.online import Online
 from studies.resampling.selection import Draws
+from studies.schema import UNDECIDED
 from studies.table.grid import Grid
 from studies.table.sweep import Results, Sweep, shortfall
 from studies.wording import count, listing, spoken
@@ -157,7 +158,7 @@ def _finding(grid: Grid, changes: pd.DataFrame, measure: str, span: int) -> str:
     ]
     if not claims:
         return f"{count(grid.seeds, 'seed')} cannot tell for any method, by the {compared}."
-    rest = " For the other methods the data cannot tell." * ("cannot tell" in {*changes["verdict"]})
+    rest = " For the other methods the data cannot tell." * (UNDECIDED in {*changes["verdict"]})
     return (
         f"Late tasks are learned {', and '.join(claims)}. In brackets is the {compared}, which "
         f"also moves if the tasks get harder or easier.{rest}"

@@ -13,6 +13,7 @@ from studies.labels import Labels
 from studies.needs import Needs
 from studies.report.report import Plot, Report, stacked
 from studies.resampling.contest import Contest, contests
+from studies.schema import UNDECIDED
 from studies.table.grid import Grid
 from studies.table.sweep import Results, Sweep, shortfall
 
@@ -78,7 +79,7 @@ def _differences(contest: Contest) -> pd.DataFrame:
 def _short(contest: Contest, labels: Labels) -> str:
     row = _differences(contest).iloc[0]
     first, second = labels.method(row["method"]), labels.method(row["against"])
-    if row["verdict"] == "cannot tell":
+    if row["verdict"] == UNDECIDED:
         return f"The data cannot tell {first} from {second}."
     return f"{first} is {row['verdict']} than {second}."
 
@@ -96,7 +97,7 @@ def _finding(contest: Contest) -> str:
         first, second = (counted.pop(row[side], row[side]) for side in ("method", "against"))
         claim = (
             f"The data cannot tell {first} from {second}"
-            if row["verdict"] == "cannot tell"
+            if row["verdict"] == UNDECIDED
             else f"{first} is {row['verdict']} than {second}"
         )
         size, low, high = (grid.shown(row[name], "+") for name in ("difference", "low", "high"))

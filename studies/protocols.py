@@ -21,10 +21,11 @@ from studies.criterion import Analysis, validation_columns
 from studies.figures import dots
 from studies.labels import Labels
 from studies.report.report import Plot, Report, stacked
-from studies.resampling.contest import UNDECIDED, Contest
+from studies.resampling.contest import Contest
 from studies.resampling.intervals import LEVEL, SPREAD, probability, spread
 from studies.resampling.rankings import kendall_tau
 from studies.resampling.selection import SHUFFLES, Draws, larger_half, mean_over
+from studies.schema import UNDECIDED
 from studies.table.grid import Grid
 from studies.table.sweep import Results, Sweep, shortfall
 from studies.wording import NULL_CONTROL, listing

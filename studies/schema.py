@@ -18,6 +18,8 @@ RACE = "race"
 SCORED = "task_scored"
 """A column that is false in the tasks that a benchmark leaves out of a trial's score."""
 SCORE_RULES = ("mean", "final")
+UNDECIDED = "cannot tell"
+"""The verdict, in any study's table, where the data does not decide."""
 
 METRICS = ("test_accuracy", "online_accuracy")
 """Configs are selected on the first of these that a setting has measured."""

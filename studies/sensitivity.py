@@ -24,6 +24,7 @@ from studies.resampling.intervals import LEVEL
 from studies.resampling.noise import configs_differ
 from studies.resampling.paired import Estimate, holm
 from studies.resampling.selection import Draws, larger_half
+from studies.schema import UNDECIDED
 from studies.table.grid import Grid
 from studies.table.searches import branches
 from studies.table.sweep import Results, Sweep, shortfall
@@ -33,7 +34,7 @@ __all__ = ["run"]
 
 _MOST_VALUES, _BINS = 8, 4
 _FEW_CONFIGS = 3
-_SENSITIVE, _FLAT, _UNDECIDED = "sensitive", "flat", "cannot tell"
+_SENSITIVE, _FLAT = "sensitive", "flat"
 
 
 def run(
@@ -104,9 +105,9 @@ def _tables(grid: Grid, draws: Draws, settings: int) -> tuple[pd.DataFrame, pd.D
             effects.append(keys | effect | {"drawn": drawn})
     table = pd.DataFrame(effects)
     table["p_holm"] = holm(table["p_value"].to_numpy())
-    flat = np.where(table.pop("bound") <= grid.tolerance, _FLAT, _UNDECIDED)
+    flat = np.where(table.pop("bound") <= grid.tolerance, _FLAT, UNDECIDED)
     found = (table["p_holm"] < (1 - LEVEL) / settings) & (table["loss"] > grid.tolerance)
-    verdict = np.where(found, _SENSITIVE, flat) if configs_differ(grid, settings) else _UNDECIDED
+    verdict = np.where(found, _SENSITIVE, flat) if configs_differ(grid, settings) else UNDECIDED
     return pd.concat(curves), table.assign(verdict=verdict)
 
 
@@ -187,7 +188,7 @@ def _finding(grid: Grid, effects: pd.DataFrame) -> str:
         sentences.append(
             f"All values are within {grid.tolerance:g} of each other: {'; '.join(named)}."
         )
-    if len(rest := effects[effects["verdict"] == _UNDECIDED]):
+    if len(rest := effects[effects["verdict"] == UNDECIDED]):
         whom = "the others" if sentences else "any hyperparameter"
         more = "configs, or search=grid" if rest["drawn"].any() else "seeds"
         sentences.append(f"The data cannot tell for {whom}: add {more}.")

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import pandas as pd
 
 from studies.labels import Labels
-from studies.resampling.contest import UNDECIDED, Contest
+from studies.resampling.contest import Contest
+from studies.schema import UNDECIDED
 from studies.table.grid import Grid
 from studies.wording import count, listing, spoken
 

@@ -11,6 +11,7 @@ from studies.figures.canvas import Canvas, bounds, describe, panels
 from studies.figures.lines import NULL
 from studies.figures.palette import Look, ink, method_looks, setting_looks
 from studies.labels import Labels
+from studies.schema import UNDECIDED
 from studies.table.sweep import Sweep
 from studies.wording import spoken
 
@@ -30,7 +31,7 @@ def scores(sweep: Sweep, table: pd.DataFrame) -> Canvas:
 def differences(sweep: Sweep, table: pd.DataFrame) -> Canvas:
     against = table["against"].map(Labels.of(sweep).method)
     axis = table["metric"].map(spoken).str.capitalize() + " minus " + against
-    table = table.assign(axis=axis, filled=table["verdict"] != "cannot tell")
+    table = table.assign(axis=axis, filled=table["verdict"] != UNDECIDED)
     canvas, axes = _by_method(sweep, table, "difference")
     for panel in axes:
         panel.axvline(0, color=ink(), linewidth=0.8)

@@ -18,10 +18,9 @@ from studies.resampling.noise import NOISE_LEVEL, beyond_noise
 from studies.resampling.paired import Estimate, holm, needed
 from studies.resampling.rankings import ranks
 from studies.resampling.selection import Draws, larger_half, mean_over, settled
+from studies.schema import UNDECIDED
 from studies.table.grid import Grid
 from studies.table.sweep import Sweep
-
-UNDECIDED = "cannot tell"
 
 Pair = tuple[str, str]
 

@@ -16,6 +16,7 @@ from jaxtyping import Float, Int
 
 from studies.resampling.selection import Draws
 from studies.table.grid import ALL
+from studies.table.searches import joined
 
 _DEALS = 2000
 _FAR = 20
@@ -48,7 +49,7 @@ class Search:
     def groups(self, name: str) -> tuple[Codes, Codes]:
         """Numbers the configs by their value, and by the group within which values are dealt."""
         codes = self.varied[name]
-        nested = _joined(self.branches, codes)
+        nested = joined(self.branches, codes)
         # What is constant in every branch is the optimiser itself.
         if nested.max() == self.branches.max():
             return codes + 1, np.zeros_like(codes)
@@ -127,7 +128,7 @@ def _spread(
     """The sum of squares of the scores between values: as they are, and then after each deal."""
     values, strata = search.groups(name)
     if given in search.varied:
-        strata = _joined(strata, search.groups(str(given))[0])
+        strata = joined(strata, search.groups(str(given))[0])
     scores = _standardised(search.merit)
     centred = scores - np.bincount(strata, scores)[strata] / np.bincount(strata)[strata]
     places = np.lexsort([units, strata])
@@ -142,7 +143,3 @@ def _standardised(merit: Float[np.ndarray, " config"]) -> Float[np.ndarray, " co
     floor = middle - _FAR * (merit.max() - middle) if merit.max() > middle else -np.inf
     clipped = np.maximum(merit, floor)
     return (clipped - middle) / (clipped.std() or 1)
-
-
-def _joined(first: Codes, second: Codes) -> Codes:
-    return pd.factorize(first * (second.max() + 2) + second + 1)[0]

@@ -11,10 +11,11 @@ import pandas as pd
 from studies.resampling.held_out import HeldOut
 from studies.resampling.intervals import LEVEL
 from studies.resampling.paired import Estimate, holm
+from studies.schema import UNDECIDED
 from studies.table.grid import Grid
 from studies.wording import count, listing, spoken
 
-ENOUGH, LOSES, UNDECIDED = "enough", "loses", "cannot tell"
+ENOUGH, LOSES = "enough", "loses"
 
 
 def table(

@@ -14,6 +14,7 @@ from studies.resampling.held_out import HeldOut
 from studies.resampling.intervals import LEVEL, over_seeds
 from studies.resampling.paired import Estimate, holm
 from studies.resampling.selection import Draws, larger_half, mean_over
+from studies.schema import UNDECIDED
 from studies.table.grid import Grid
 from studies.table.sweep import Sweep
 from studies.wording import listing
@@ -67,7 +68,7 @@ class Online:
         fall = sign * next(iter(values.values()))
         p_holm = holm(p_values(fall))
         direction = np.where(fall.mean(axis=0) > 0, "falls", "rises")
-        verdict = np.where(p_holm < (1 - LEVEL) / settings, direction, "cannot tell")
+        verdict = np.where(p_holm < (1 - LEVEL) / settings, direction, UNDECIDED)
         keys = {"setting": self.grid.setting, "method": list(self.grid.methods)}
         return pd.DataFrame({**keys, **intervals(values), "p_holm": p_holm, "verdict": verdict})
 
@@ -92,7 +93,7 @@ class Online:
         return table.assign(
             peak_task=WINDOW * means.argmax(axis=1),
             peak_p_holm=p_holm,
-            peak_verdict=np.where(p_holm < (1 - LEVEL) / settings, "declines", "cannot tell"),
+            peak_verdict=np.where(p_holm < (1 - LEVEL) / settings, "declines", UNDECIDED),
         )
 
 

@@ -15,7 +15,7 @@ from studies import schema
 from studies.resampling.intervals import LEVEL
 from studies.resampling.selection import Draws
 from studies.table.grid import Grid
-from studies.table.searches import Codes, codes
+from studies.table.searches import Codes, codes, joined
 
 FREEDOM = 10
 """The degrees of freedom that an estimate of luck is given. It rests on the best few configs."""
@@ -95,15 +95,14 @@ def _spread(redrawn: Float[np.ndarray, " redraw"]) -> float:
 
 def _shared_values(first: Pool, second: Pool) -> list[Int[np.ndarray, " config"]] | None:
     """Numbers both pools' configs by the hyperparameters whose draws they have in common."""
-    size, groups = len(first.merit), None
+    size, groups = len(first.merit), np.zeros(2 * len(first.merit), int)
     if size != len(second.merit):
         return None
     for column in np.vstack([first.codes, second.codes]).T:
-        keys = column + 1 if groups is None else groups * (column.max() + 2) + column + 1
-        finer = pd.factorize(keys)[0]
+        finer = joined(groups, column)
         if finer.any() and np.array_equal(np.sort(finer[:size]), np.sort(finer[size:])):
             groups = finer
-    return None if groups is None else [groups[:size], groups[size:]]
+    return [groups[:size], groups[size:]] if groups.any() else None
 
 
 def _before_selection(grid: Grid, rows: pd.DataFrame, winners: pd.DataFrame) -> pd.DataFrame:

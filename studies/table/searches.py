@@ -70,6 +70,13 @@ def codes(configs: pd.DataFrame, names: Sequence[str]) -> Codes:
     return np.array(columns, int).reshape(len(names), len(configs)).T
 
 
+def joined(
+    first: Int[np.ndarray, " config"], second: Int[np.ndarray, " config"]
+) -> Int[np.ndarray, " config"]:
+    """Numbers the distinct pairs of two columns of codes. The second may hold -1."""
+    return pd.factorize(first * (second.max() + 2) + second + 1)[0]
+
+
 def optimizers(configs: pd.DataFrame) -> Int[np.ndarray, " config"]:
     """Numbers the configs by their optimiser. Without such a column, all have the same."""
     named = [name for name in configs if str(name).lower() in _OPTIMIZERS]
