@@ -1,9 +1,9 @@
 """Environment steps per second of PPO, beside PyTorch, taking turns in one process."""
 
 import importlib
-import importlib.util
 from typing import Any
 
+from core.extras import installed
 from launch.bench import workloads
 from launch.bench.contest import alternate, peak_bytes
 from launch.bench.throughput import Figures, Options
@@ -13,7 +13,7 @@ from launch.runtime import backend
 
 def ppo(options: Options) -> Figures:
     """PPO on CartPole with the networks and updates of preset=cartpole, in a pack of `configs`."""
-    if importlib.util.find_spec("gymnax") is None:
+    if not installed("gymnax"):
         return {"skipped": 'it needs the rl extra: pip install -e ".[rl]"'}
     hardware = backend.configure(cache=False)
     keys = {"preset": "cartpole", "methods": ["online"], "seeds": options.configs}
@@ -24,7 +24,7 @@ def ppo(options: Options) -> Figures:
         probe.warm_up()
         peak, per_update = peak_bytes(), len(spec.trials) * source.transitions / source.updates
         contenders = {"ours": lambda seconds: per_update / probe.step_seconds(seconds)}
-        if importlib.util.find_spec("torch") and hardware.devices[0].platform == "cpu":
+        if installed("torch") and hardware.devices[0].platform == "cpu":
             pytorch = importlib.import_module("launch.bench.ppo_pytorch")
             contenders["pytorch"] = pytorch.contender(spec)
         rates = alternate(contenders, options.rounds, options.seconds)

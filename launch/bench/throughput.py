@@ -2,7 +2,6 @@
 
 import dataclasses
 import importlib
-import importlib.util
 import logging
 import statistics
 from collections.abc import Mapping
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from core.engine.cost import step_cost
+from core.extras import installed
 from launch.bench import limits, workloads
 from launch.bench.contest import Contender, alternate, peak_bytes
 from launch.planning.plan import PackSpec
@@ -108,7 +108,7 @@ def _contender(probe: Probe) -> Contender:
 
 
 def _peers(spec: PackSpec, options: Options, hardware: backend.Hardware) -> dict[str, Contender]:
-    if importlib.util.find_spec("torch") is None:
+    if not installed("torch"):
         return {}
     pytorch = importlib.import_module("launch.bench.pytorch")
     platform = "gpu" if pytorch.torch.cuda.is_available() else "cpu"

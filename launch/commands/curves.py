@@ -1,7 +1,6 @@
 """Curves for TensorBoard, made from the results table, so that they cost training nothing."""
 
 import hashlib
-import importlib.util
 import io
 import math
 import urllib.parse
@@ -10,6 +9,7 @@ import pandas as pd
 from etils import epath
 
 from core.errors import InputError
+from core.extras import installed
 from launch.store import files, rows
 from studies import schema
 
@@ -19,7 +19,7 @@ _LONGEST_NAME = 200
 
 def export(table: pd.DataFrame, logs: epath.Path) -> int:
     """Writes the run `setting/method/config/seed-N` for each trial, and counts them."""
-    if importlib.util.find_spec("tensorboard") is None:
+    if not installed("tensorboard"):
         raise InputError(
             'tensorboard= needs its extra. Install it: pip install -e ".[tensorboard]"'
         )

@@ -1,7 +1,6 @@
 """The keys of `launch.slurm`, and the array that it submits through submitit."""
 
 import dataclasses
-import importlib.util
 import math
 import os
 import re
@@ -13,6 +12,7 @@ from typing import Any
 import jax
 
 from core.errors import InputError, unknown
+from core.extras import installed
 from launch.planning.request import DEFAULT_STUDY, Request
 from launch.requeue import Shard
 from launch.runtime.progress import console
@@ -100,7 +100,7 @@ def parse(arguments: Sequence[str]) -> tuple[Keys, Cluster]:
 
 def submit(given: Keys, cluster: Cluster) -> None:
     """Checks the sweep and fetches its data here, where a mistake costs no time in the queue."""
-    if importlib.util.find_spec("submitit") is None:
+    if not installed("submitit"):
         raise InputError('launch.slurm needs its extra. Install it: pip install -e ".[slurm]"')
     if cluster.executor == "slurm" and not (shutil.which("sbatch") and shutil.which("srun")):
         raise InputError("This machine has no sbatch. Use a login node, or add executor=local.")

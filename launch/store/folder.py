@@ -3,7 +3,6 @@
 import collections
 import contextlib
 import importlib.metadata
-import importlib.util
 import json
 import os
 import time
@@ -14,6 +13,7 @@ import fsspec.config
 from etils import epath
 
 from core.errors import InputError
+from core.extras import installed
 from launch.planning import shards
 from launch.planning.experiment import Trial
 from launch.planning.plan import PackSpec
@@ -37,7 +37,7 @@ def locate(out: str) -> epath.Path:
         return epath.Path(os.path.abspath(os.path.expanduser(out)))
     if scheme != "gs" or not rest.strip("/"):
         raise InputError(f"Cannot use {out}. Give a local path, or gs://BUCKET/FOLDER.")
-    if importlib.util.find_spec("gcsfs") is None:
+    if not installed("gcsfs"):
         raise InputError(f'{out} needs the gcs extra. Install it: pip install -e ".[gcs]"')
     # Other launches write there too, so a listing must never come from a cache.
     fsspec.config.conf.setdefault("gcs", {})["use_listings_cache"] = False

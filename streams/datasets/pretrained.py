@@ -1,13 +1,13 @@
 """Finds ResNet-50's pretrained weights, on disk or on the Hugging Face Hub."""
 
 import hashlib
-import importlib.util
 import os
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from core.errors import InputError
+from core.extras import installed
 from streams.datasets.damage import reading
 from streams.datasets.download import OFFLINE, offline
 
@@ -49,7 +49,7 @@ def identity(weights: Path | str) -> str:
 
 def load(weights: Path | str) -> "ResNet50":
     """Build the network, downloading its weights if need be."""
-    if not all(map(importlib.util.find_spec, ("huggingface_hub", "safetensors"))):
+    if not all(map(installed, ("huggingface_hub", "safetensors"))):
         raise InputError(
             "Computing mini-ImageNet's features needs optional packages. "
             "Install them with: pip install huggingface-hub safetensors (the extra `features`)."

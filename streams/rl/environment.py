@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import importlib
-import importlib.util
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -13,6 +12,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from core.errors import InputError, unknown
+from core.extras import installed
 
 Observations = Float[Array, "copies ..."]
 
@@ -91,7 +91,7 @@ class Environment(eqx.Module):
 
 @functools.cache
 def _make(name: str, episode_steps: int | None) -> tuple[Any, Any]:
-    if importlib.util.find_spec("gymnax") is None:
+    if not installed("gymnax"):
         raise InputError(f'{name} needs the rl extra. Install it: pip install -e ".[rl]"')
     gymnax = importlib.import_module("gymnax")
     if name not in gymnax.registered_envs:
