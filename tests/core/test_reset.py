@@ -29,6 +29,7 @@ def outputs(model, x):
     return eqx.filter_jit(model)(x, training=True).outputs
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", [Online, CReLU])
 @pytest.mark.parametrize("design", [TINY_MLP, TINY_RESNET], ids=["mlp", "resnet"])
 def test_resetting_a_silent_unit_leaves_the_outputs_alone(method, design):

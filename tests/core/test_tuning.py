@@ -55,6 +55,7 @@ def under(chosen, function):
     return call
 
 
+@pytest.mark.slow
 @ACCELERATORS
 def test_an_mlp_with_penalties_trains_alike(chosen):
     design = Design(MLP, EXAMPLES.shape, DATA.classes, (8,))

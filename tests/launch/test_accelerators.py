@@ -31,6 +31,7 @@ def chips(count, memory):
     return dataclasses.replace(backend.accelerator([device] * count, 2**34), memory=memory)
 
 
+@pytest.mark.slow
 def test_only_a_new_folder_on_an_accelerator_defaults_to_tf32(tmp_path, monkeypatch, capsys):
     tiny.stop(tmp_path / "old", 1)
     monkeypatch.setattr(Hardware, "accelerated", True)
@@ -100,6 +101,7 @@ def test_every_host_gets_a_pack():
     )
 
 
+@pytest.mark.slow
 def test_a_long_sweep_packs_as_was_quickest_and_a_resume_packs_alike(tmp_path, monkeypatch):
     timed, measure = [], packing.trial_steps_per_second
 

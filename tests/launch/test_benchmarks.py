@@ -112,6 +112,7 @@ def test_class_pairs_begin_each_task_with_a_head_of_zeros(tmp_path):
     assert (table["train_loss"] != table["online_loss"]).all()
 
 
+@pytest.mark.slow
 def test_a_restart_gives_online_the_fresh_optimiser_of_shrink_and_perturb(tmp_path):
     given = TINY | {"streams": ["permuted"], "out": tmp_path}
     restarts = ADAM | {"optimizer.restart": [False, True]}
@@ -122,6 +123,7 @@ def test_a_restart_gives_online_the_fresh_optimiser_of_shrink_and_perturb(tmp_pa
     assert not np.allclose(kept, neutral["test_loss"], rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_dash_weighs_the_chunks_of_a_growing_training_set(tmp_path):
     # With one chunk alpha would only scale the direction, which changes no cosine.
     given = {"streams": ["class_incremental", "stationary"], "methods": ["dash"], "configs": 2}

@@ -85,6 +85,7 @@ def cpu_compiler(monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_it_compiles_the_very_programs_that_a_launch_runs(tmp_path, cpu_compiler, monkeypatch):
     used, program = {True: set(), False: set()}, device_layout.DeviceLayout.program
 

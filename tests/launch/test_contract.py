@@ -15,6 +15,7 @@ import launch
 from methods import METHODS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*METHODS, "layer_norm+cbp+l2_init"])
 def test_built_in_methods_keep_the_contract(name):
     space = METHODS[name].space() if name in METHODS else {"maturity": None}

@@ -9,6 +9,7 @@ from tests.launch import tiny
 STEPS = tiny.BLOCKS * tiny.BLOCK
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fewer", "new"),
     [({"seeds": 1}, 6), ({"configs": 2}, 4), (tiny.only("cbp"), 6)],

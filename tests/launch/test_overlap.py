@@ -53,6 +53,7 @@ def test_blocks_are_prepared_before_they_are_needed(tmp_path, monkeypatch):
         tiny.identical(tiny.run(tmp_path), tiny.unbroken())
 
 
+@pytest.mark.slow
 def test_the_next_pack_compiles_while_this_one_trains_and_nothing_compiles_twice(tmp_path):
     compiled, keys = [], {"widths": [3], "measures": "none", "evaluation": 0}
 

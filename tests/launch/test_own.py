@@ -42,6 +42,7 @@ def version(path):
     return components.method(f"{path}:MyMethod").version
 
 
+@pytest.mark.slow
 @pytest.mark.smoke
 def test_the_examples_go_through_every_study_beside_built_in_methods(tmp_path):
     data = synthetic_images(train=400)

@@ -22,6 +22,7 @@ class PlaceboWithKnob(Placebo):
     knob: float = core.searched(0.1, 1.0, 10.0)
 
 
+@pytest.mark.slow
 def test_two_placebos_equal_online(tmp_path):
     results = launch.run(**KEYS, methods=["online", Placebo, PlaceboWithKnob], out=tmp_path)
     report = studies.comparison.run(results)
@@ -32,6 +33,7 @@ def test_two_placebos_equal_online(tmp_path):
     assert results.groupby("config")["test_accuracy"].mean().std() > 0.01
 
 
+@pytest.mark.slow
 def test_a_folder_keeps_its_draws_and_a_grid_has_no_luck(tmp_path):
     keys = KEYS | {"methods": "online", "out": tmp_path}
     unpaired = launch.run(**keys, paired=False)

@@ -96,6 +96,7 @@ def test_only_a_sweep_of_over_a_day_is_announced(step, warned, launched, monkeyp
     assert ("about 10.0 days" in capsys.readouterr().out) == warned
 
 
+@pytest.mark.slow
 def test_a_probe_trains_on_past_the_streams_end(launched):
     keys = {"configs": 1, "seeds": 1, "tasks": 1, "steps": 5, "hp": {"optimizer": "adam"}}
     (spec,), hardware = launched(methods=["online"], **keys)

@@ -18,6 +18,7 @@ def thirds(tmp_path_factory):
     return tiny.run(tmp_path_factory.mktemp("thirds"), **CBP, points=3)
 
 
+@pytest.mark.slow
 def test_parts_are_means_of_the_steps_scores_and_change_no_other_column(thirds, tmp_path):
     steps = tiny.run(tmp_path, **CBP, points=8)
     for score in ("accuracy", "loss"):

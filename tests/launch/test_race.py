@@ -38,6 +38,7 @@ def raced(tmp_path_factory):
         return launch.run(**KEYS, search="race", out=out), out, sum(blocks)
 
 
+@pytest.mark.slow
 def test_a_race_equals_its_replay_and_its_trials_serve_the_full_grid(raced, tmp_path, monkeypatch):
     table, out, spent = raced
     blocks = counting(monkeypatch)
@@ -56,6 +57,7 @@ def test_a_race_equals_its_replay_and_its_trials_serve_the_full_grid(raced, tmp_
     assert "race" not in studies.load(tmp_path / "full")
 
 
+@pytest.mark.slow
 def test_a_stopped_race_resumes_and_trains_nothing_twice(raced, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         before = counting(patch, stop_after=8)
@@ -67,12 +69,14 @@ def test_a_stopped_race_resumes_and_trains_nothing_twice(raced, tmp_path, monkey
         assert sum(before + after) == raced[2]
 
 
+@pytest.mark.slow
 def test_a_smaller_launch_does_not_pass_a_race_off_as_a_full_grid(raced, tmp_path):
     out = shutil.copytree(raced[1], tmp_path / "copy")
     launch.run(**KEYS | {"streams": "noisy", "configs": 1, "seeds": 1}, out=out)
     assert studies.load(out)["race"].notna().sum() == len(raced[0])
 
 
+@pytest.mark.slow
 def test_studies_use_the_winners_held_out_seeds_or_ask_for_the_full_grid(raced):
     table, out, _ = raced
     reports = studies.run("all", studies.load(out), draws=20)
@@ -100,6 +104,7 @@ def test_what_cannot_be_raced_is_refused_before_training(keys, message, tmp_path
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "analysis", [{"metric": "test_loss", "goal": "max"}, {"select_on": "validation"}]
 )

@@ -47,6 +47,7 @@ def test_each_signal_saves_at_once_and_no_step_is_trained_twice(tmp_path):
     assert not [*tmp_path.glob("checkpoints/*"), *tmp_path.glob("running/*")]
 
 
+@pytest.mark.slow
 def test_a_sweep_killed_at_random_moments_ends_bit_identical(tmp_path):
     counts = faults.run(tmp_path, tasks=2, seed=3, methods=tiny.KEYS["methods"])
     assert counts["stops"] >= 4
@@ -159,6 +160,7 @@ def test_results_that_cannot_be_written_leave_the_checkpoints(paused, monkeypatc
     assert tiny.contents(paused) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("first", "then"), [(4, 1), (1, 4)])
 def test_a_sweep_begun_on_some_devices_finishes_on_others(tmp_path, first, then):
     out, log, keys = tmp_path / "sweep", tmp_path / "log", tiny.only("hare_tortoise")

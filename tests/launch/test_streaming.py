@@ -86,6 +86,7 @@ def test_mistakes_are_refused_before_anything_is_written(tmp_path, given, messag
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_a_streaming_sweep_answers_its_own_studies_and_those_of_selection(tmp_path):
     keys = {"methods": ["upgd"], "streams": ["shuffled"], "configs": 2, "seeds": 2, "tasks": 6}
     results = launch.run(preset="upgd-quick", steps=400, widths=[16], out=tmp_path, **keys)
@@ -96,6 +97,7 @@ def test_a_streaming_sweep_answers_its_own_studies_and_those_of_selection(tmp_pa
     assert all(len(reports[name].summary) for name in ("plasticity", "forgetting", "seeds"))
 
 
+@pytest.mark.slow
 def test_the_utility_problem_orders_the_estimates(tmp_path):
     results = launch.run(preset="upgd-quick", dataset="sums", seeds=3, tasks=2, out=tmp_path)
     means = studies.utility.run(results).tables["correlations"].set_index("estimate")

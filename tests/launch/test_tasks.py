@@ -37,6 +37,7 @@ class Clock(core.StepMeasure):
         return {name: jnp.asarray(it, float) for name, it in zip(self.names, values, strict=True)}
 
 
+@pytest.mark.slow
 def test_a_class_incremental_protocol_runs_and_resumes_bit_for_bit(tmp_path):
     keys = TINY | parse([f"streams=[{PROTOCOL}:per_task=2]"]) | {"hp": ADAM | {"lr": 0.03}}
     table = unbroken_and_resumed(tmp_path, 3, **keys | {"measures": [Clock]})

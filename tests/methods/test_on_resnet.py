@@ -19,6 +19,7 @@ VALUES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["online", "layer_norm", "crelu", *VALUES])
 def test_fits_a_batch(method):
     ours = Stepper(METHODS[method], SGD | VALUES.get(method, {}), TINY_RESNET)

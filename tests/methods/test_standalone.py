@@ -85,6 +85,7 @@ CASES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_it_equals_the_engines_method_on_the_same_batches(name):
     shared, values, arguments = CASES[name]
@@ -106,6 +107,7 @@ def test_it_equals_the_engines_method_on_the_same_batches(name):
         assert_close(state.memory, as_flax(expected.memory))
 
 
+@pytest.mark.slow
 def test_hyperparameters_and_seeds_can_be_vmapped():
     initial = fresh(jax.random.key(0))
 

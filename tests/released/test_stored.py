@@ -38,6 +38,7 @@ def assert_released(results):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.smoke
 def test_it_resumes_under_the_released_digests(folder, caplog):
     released = json.loads((folder / "manifest.json").read_text())
@@ -56,6 +57,7 @@ def test_it_resumes_under_the_released_digests(folder, caplog):
         assert model(np.ones((2, 4, 4, 1), np.float32), training=False).outputs.shape == (2, 10)
 
 
+@pytest.mark.slow
 def test_a_queued_slurm_job_finishes_it(folder):
     pickle.loads(Path("shard.pickle").read_bytes())()
     assert_released(studies.folder.read_results(folder))

@@ -19,11 +19,13 @@ def small():
     return Sweep.of(SMALL)
 
 
+@pytest.mark.slow
 def test_halves_of_a_real_search_seldom_differ_and_a_gain_is_found(small):
     assert CLAIMS[0].rate(real_grids(small), true=False, repeats=50) <= 0.08
     assert CLAIMS[0].rate(real_grids(small), true=True, repeats=20) <= 0.25
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("claim", CLAIMS[1:], ids=lambda claim: f"{claim.study}: {claim.name}")
 def test_a_claim_is_seldom_false_and_is_made_where_true(small, claim):
     assert claim.rate(real_grids(small), true=False, repeats=4) <= 1 / 4
