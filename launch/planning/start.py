@@ -17,6 +17,7 @@ from core.extras import install_command, installed
 from core.nn.model import combined
 from core.nn.named import named_arrays
 from core.nn.wrappers import Wrapper
+from streams.datasets.damage import reading
 
 Weights = Mapping[str, np.ndarray]
 SUFFIXES = (".eqx", ".npz", ".safetensors")
@@ -77,7 +78,8 @@ def check_fit(weights: Weights, plain: Design, shaped: Design, method: str) -> N
 def _in_file(path: epath.Path, design: Design) -> Mapping[str, np.ndarray]:
     if path.suffix == ".safetensors" and not installed("safetensors"):
         raise InputError(f"start={path} needs safetensors: {install_command('features')}")
-    try:
+    fix = f"Give a file with the arrays of a {design.model.__name__} for these widths= and data."
+    with reading(f"start={path}", "weights", fix):
         content = path.read_bytes()
         if path.suffix == ".npz":
             return dict(np.lib.npyio.NpzFile(io.BytesIO(content)))
@@ -86,12 +88,6 @@ def _in_file(path: epath.Path, design: Design) -> Mapping[str, np.ndarray]:
         import safetensors.numpy
 
         return safetensors.numpy.load(content)
-    except Exception as error:  # A damaged file fails in zipfile, zlib, tokenize or the reader.
-        reason = " ".join(str(getattr(error, "strerror", None) or error).split()).rstrip(".")
-        raise InputError(
-            f"Cannot use start={path}: {reason}. Give a file that holds the arrays of a "
-            f"{design.model.__name__} with these widths= and this data."
-        ) from error
 
 
 def _in_order(stream: io.BytesIO, design: Design) -> Mapping[str, np.ndarray]:

@@ -7,6 +7,9 @@ from typing import Any
 from streams.arrays import ArrayStream
 from streams.stream import Stream
 
+USUAL_ADAM = {"adam.beta1": 0.9, "adam.beta2": 0.999, "adam.eps": 1e-8}
+"""For `Setting.spaces`: Adam's constants as Kingma and Ba give them, which most papers keep."""
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Setting:

@@ -77,13 +77,8 @@ class ClassIncremental(Shift):
 
     def __call__(self, base: Task, index: int, tasks: int, generator: np.random.Generator) -> Task:
         order = _order(base, "class_incremental")
-        if tasks > len(order):
-            raise InputError(
-                f"class_incremental cannot share {len(order)} classes among tasks={tasks}. Ask for "
-                "fewer tasks, or use dataset=cifar100."
-            )
         arrival = np.empty_like(order)
-        for task, classes in enumerate(np.array_split(order, tasks)):
+        for task, classes in enumerate(_groups(order, tasks, "class_incremental")):
             arrival[classes] = task
         seen = arrival <= index
         augmentation = FlipCropRotate.of(base, "class_incremental", 15.0) if self.augment else None
@@ -110,12 +105,7 @@ class Split(Shift):
 
     def __call__(self, base: Task, index: int, tasks: int, generator: np.random.Generator) -> Task:
         order = _order(base, "split")
-        if tasks > len(order):
-            raise InputError(
-                f"split cannot share {len(order)} classes among tasks={tasks}. Ask for at most "
-                f"tasks={len(order)}, or use a data set with more classes."
-            )
-        groups = np.array_split(order if self.shuffle else np.sort(order), tasks)
+        groups = _groups(order if self.shuffle else np.sort(order), tasks, "split")
         return _of_classes(base, groups[index])
 
 
@@ -124,6 +114,15 @@ def _order(base: Task, shift: str) -> Classes:
     if base.targets.ndim != 1:
         raise InputError(f"{shift} needs one label for each example. Use another data set.")
     return base.seed_generator("order of classes").permutation(count)
+
+
+def _groups(order: Classes, tasks: int, shift: str) -> list[Classes]:
+    if tasks > len(order):
+        raise InputError(
+            f"{shift} cannot share {len(order)} classes among tasks={tasks}. Ask for at most "
+            f"tasks={len(order)}, or use a data set with more classes."
+        )
+    return np.array_split(order, tasks)
 
 
 def _of_classes(base: Task, classes: Classes) -> Task:

@@ -7,10 +7,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from core.errors import InputError
-from core.nn.layers import Dense
 from core.nn.model import Design, Forward, Inputs, Model
 from core.nn.models.actor_critic import ActorCritic
-from core.nn.units import Hidden
+from core.nn.units import Hidden, Layer
 from core.objectives import Objective
 from streams.rl.loss import PPOLoss
 from streams.rl.policies import Gaussian
@@ -47,7 +46,7 @@ class GaussianActorCritic(Model):
                 "model=actor_critic for discrete ones, or model=mlp."
             )
 
-    def output_layers(self) -> tuple[Dense, ...]:
+    def output_layers(self) -> tuple[Layer, ...]:
         return self.networks.output_layers()
 
     def hidden(self) -> tuple[Hidden, ...]:

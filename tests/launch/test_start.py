@@ -97,7 +97,7 @@ def test_weights_that_do_not_fit_are_refused_with_the_layer_named(trained, tmp_p
     packed = (tmp_path / "damaged.npz").read_bytes()
     (tmp_path / "damaged.npz").write_bytes(packed[:70] + bytes(20) + packed[90:])
     for changes, message in [
-        ({"start": tmp_path / "damaged.npz"}, "Cannot use start=.*decompressing"),
+        ({"start": tmp_path / "damaged.npz"}, "Cannot read start=.*decompressing"),
         ({"start": model, "widths": [9]}, r"layers.0.weight has the shape \(8, 16\), and"),
         ({"start": model, "methods": "crelu"}, "of CReLU: layers.1.weight has the shape"),
         ({"start": tmp_path / "a.eqx", "widths": [9]}, "layers.0.weight has the shape"),
@@ -111,7 +111,7 @@ def test_weights_that_do_not_fit_are_refused_with_the_layer_named(trained, tmp_p
         ({"start": Injected.around(DESIGN).build(key=jax.random.key(0))}, "frozen layers"),
         ({"start": tmp_path / "absent.npz"}, "No such file"),
         ({"start": tmp_path / "model.pt"}, "one of the endings"),
-        *(({"start": path}, "Cannot use start=") for path in tmp_path.glob("text.*")),
+        *(({"start": path}, "Cannot read start=") for path in tmp_path.glob("text.*")),
     ]:
         with pytest.raises(launch.InputError, match=message):
             launch.run(**TINY | changes, out=tmp_path / "out")

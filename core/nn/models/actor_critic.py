@@ -9,10 +9,9 @@ from jaxtyping import PRNGKeyArray
 
 from core.errors import InputError
 from core.nn.activations import LEAKY_RELU
-from core.nn.layers import Dense
 from core.nn.model import Design, Forward, Inputs, Model
 from core.nn.models.mlp import MLP
-from core.nn.units import Hidden
+from core.nn.units import Hidden, Layer
 
 
 class ActorCritic(Model):
@@ -39,7 +38,7 @@ class ActorCritic(Model):
         activations = policy.activations + value.activations
         return Forward(outputs, activations, self, features=policy.activations[-1])
 
-    def output_layers(self) -> tuple[Dense, ...]:
+    def output_layers(self) -> tuple[Layer, ...]:
         return self.actor.output_layers() + self.critic.output_layers()
 
     def hidden(self) -> tuple[Hidden, ...]:

@@ -3,20 +3,17 @@
 import functools
 from typing import ClassVar
 
-import equinox as eqx
 import jax
 from jaxtyping import PRNGKeyArray
 
 from core.errors import InputError
-from core.nn.activations import Activation
-from core.nn.layers import Conv, Dense, Images
-from core.nn.model import Design, Forward, Model
-from core.nn.norms import LayerNorm
+from core.nn.layers import Images
+from core.nn.model import Design, Forward
+from core.nn.models.mlp import Sequential
 from core.nn.pooling import max_pool
-from core.nn.units import Hidden
 
 
-class ConvNet(Model):
+class ConvNet(Sequential):
     """Unpadded convolutions, each with the nonlinearity and a 2x2 max-pool, then dense layers.
 
     The design's first widths are the filters, one for each of `kernels`. The others are the dense
@@ -24,10 +21,6 @@ class ConvNet(Model):
     """
 
     kernels: ClassVar[tuple[int, ...]]
-
-    layers: tuple[Conv | Dense, ...]
-    norms: tuple[LayerNorm | None, ...]
-    activation: Activation = eqx.field(static=True)
 
     def __init__(self, design: Design, *, key: PRNGKeyArray) -> None:
         name = type(self).__name__.lower()
@@ -63,15 +56,6 @@ class ConvNet(Model):
             if depth == len(self.kernels):
                 h = h.transpose(0, 3, 1, 2).reshape(len(h), -1)  # As `Hidden` expects a flatten.
         return Forward(self.layers[-1](h), tuple(activations), self, h)
-
-    def hidden(self) -> tuple[Hidden, ...]:
-        return tuple(
-            Hidden(self.layers[index], (self.layers[index + 1],), (norm,), self.activation.copies)
-            for index, norm in enumerate(self.norms)
-        )
-
-    def output_layers(self) -> tuple[Conv | Dense, ...]:
-        return (self.layers[-1],)
 
 
 class ConvNet2(ConvNet):

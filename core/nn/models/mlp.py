@@ -1,4 +1,4 @@
-"""The multilayer perceptron."""
+"""The multilayer perceptron, and what it shares with other networks without skip paths."""
 
 import math
 from typing import ClassVar
@@ -8,20 +8,33 @@ import jax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from core.nn.activations import Activation
-from core.nn.layers import Dense
+from core.nn.layers import Conv, Dense
 from core.nn.model import Design, Forward, Model
 from core.nn.norms import LayerNorm
 from core.nn.units import Hidden
 
 
-class MLP(Model):
+class Sequential(Model):
+    """Each layer reads the one before. All but the last have the nonlinearity, after any norm."""
+
+    layers: tuple[Conv | Dense, ...]
+    norms: tuple[LayerNorm | None, ...]
+    activation: Activation = eqx.field(static=True)
+
+    def output_layers(self) -> tuple[Conv | Dense, ...]:
+        return (self.layers[-1],)
+
+    def hidden(self) -> tuple[Hidden, ...]:
+        return tuple(
+            Hidden(self.layers[index], (self.layers[index + 1],), (norm,), self.activation.copies)
+            for index, norm in enumerate(self.norms)
+        )
+
+
+class MLP(Sequential):
     """One dense hidden layer for each of the design's widths, on flattened inputs."""
 
     default_widths: ClassVar = (128, 128, 128)
-
-    layers: tuple[Dense, ...]
-    norms: tuple[LayerNorm | None, ...]
-    activation: Activation = eqx.field(static=True)
 
     def __init__(self, design: Design, *, key: PRNGKeyArray) -> None:
         copies = design.activation.copies
@@ -42,12 +55,3 @@ class MLP(Model):
             h = self.activation(z if norm is None else norm(z))
             activations.append(h)
         return Forward(self.layers[-1](h), tuple(activations), self)
-
-    def output_layers(self) -> tuple[Dense, ...]:
-        return (self.layers[-1],)
-
-    def hidden(self) -> tuple[Hidden, ...]:
-        return tuple(
-            Hidden(self.layers[index], (self.layers[index + 1],), (norm,), self.activation.copies)
-            for index, norm in enumerate(self.norms)
-        )

@@ -5,9 +5,8 @@
 
 from typing import Any
 
-from launch.settings.setting import Setting
+from launch.settings.setting import USUAL_ADAM, Setting
 
-_ADAM = {"adam.beta1": 0.9, "adam.beta2": 0.999, "adam.eps": 1e-8}
 _MOMENTUM = {"optimizer": "sgd", "optimizer.momentum": 0.9}
 
 
@@ -33,7 +32,7 @@ SLOW_REGRESSION = (
         initializer="he_uniform",
         scaling="none",
         spaces={
-            **_ADAM,
+            **USUAL_ADAM,
             "lr": (0.01, 0.003, 0.001),
             "l2": 0.0,
             "online.l2": (0.0, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1.0),
@@ -66,7 +65,7 @@ PERMUTED_MNIST = (
         initializer="he_uniform",
         scaling="unit",
         spaces={
-            **_ADAM,
+            **USUAL_ADAM,
             "lr": (0.01, 0.003, 0.001),
             "adam.lr": (1e-4, 5e-5, 3e-5),
             "l2": 0.0,

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from launch.settings.setting import Setting
+from launch.settings.setting import USUAL_ADAM, Setting
 
 _DECADES = (1e-2, 1e-3, 1e-4, 1e-5)
-_ADAM = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8}
 
 
 def _setting(
@@ -33,7 +32,7 @@ def _setting(
         spaces={
             "sgd.lr": (1e-2, 1e-3),
             "adam.lr": (1e-3, 1e-4),
-            **{f"adam.{name}": value for name, value in _ADAM.items()},
+            **USUAL_ADAM,
             "l2": 0.0,
             "online.l2": (0.0, *_DECADES),
             "l2_init.strength": _DECADES,
@@ -74,7 +73,7 @@ RANDOM_LABELS_QUICK = (
         spaces={
             "optimizer": "adam",
             "adam.lr": (0.003, 0.001, 0.0003),
-            **{f"adam.{name}": value for name, value in _ADAM.items()},
+            **USUAL_ADAM,
             "l2": 0.0,
             "online.l2": (0.0, 0.001, 0.003, 0.01),
             "l2_init.strength": (0.1, 0.03, 0.01, 0.003),

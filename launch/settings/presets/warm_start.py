@@ -5,9 +5,8 @@
 
 from typing import Any
 
-from launch.settings.setting import Setting
+from launch.settings.setting import USUAL_ADAM, Setting
 
-_ADAM = {"adam.beta1": 0.9, "adam.beta2": 0.999, "adam.eps": 1e-8}
 _EACH_TASK = {"optimizer.restart": True, "optimizer.warmup": 0.1, "optimizer.clip": 0.5}
 _EPOCH = 50_000 / 256
 
@@ -38,7 +37,7 @@ _ASH_AND_ADAMS = tuple(
         initializer="uniform",
         scaling="symmetric",
         spaces={
-            **_ADAM,
+            **USUAL_ADAM,
             "optimizer": "adam",
             "optimizer.restart": True,
             "lr": (3e-3, 1e-3, 3e-4, 1e-4),
@@ -65,7 +64,13 @@ _FIRE = tuple(
         validation=0,
         stem=3,
         initializer="uniform",
-        spaces={**_ADAM, **_EACH_TASK, "optimizer": "adam", "lr": (3e-3, 1e-3, 3e-4), "l2": 0.0},
+        spaces={
+            **USUAL_ADAM,
+            **_EACH_TASK,
+            "optimizer": "adam",
+            "lr": (3e-3, 1e-3, 3e-4),
+            "l2": 0.0,
+        },
         best=_best(
             1e-3,
             {
