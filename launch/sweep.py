@@ -120,7 +120,7 @@ class Launch:
         """
         unused.refuse(keys)
         kind = searches.kind(keys)
-        preset = keys.preset or request.default_preset
+        preset = request.preset(keys)
         out = folder.locate(keys.out or f"runs/{preset}")
         stored = folder.stored_manifest(out)
         if keys.paired is None:

@@ -46,10 +46,10 @@ class Request:
         """The studies that the report may hold. With none, there is no report."""
         return studies.NAMES if self.everything else self.names
 
-    @property
-    def default_preset(self) -> str:
-        """The preset that is run when none is named."""
-        return next(filter(None, (needs_of(name).preset for name in self.names)), "quick")
+    def preset(self, keys: Keys) -> str:
+        """Returns the preset that the keys name, or else the one that suits the studies."""
+        wanted = (keys.preset, *(needs_of(name).preset for name in self.names))
+        return next(filter(None, wanted), "quick")
 
     def settings(self, preset: str, keys: Keys) -> list[Setting]:
         """Returns the settings that the keys pick, with what the studies need added."""

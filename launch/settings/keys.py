@@ -58,7 +58,9 @@ class Keys:
         at_most=1,
     )
     start: Any = _key(
-        None, "weights that every method starts from: a kept model, or a file", form="weights"
+        None,
+        "weights that every method starts from: a kept model, a file, or a pretrained GPT-2",
+        form="weights",
     )
     hp: Any = _key(
         None,
@@ -73,6 +75,11 @@ class Keys:
         at_most=1_000_000,
     )
     stem: int | None = _key(None, "the ResNet's first kernel", choices=(7, 3))
+    heads: int | None = _key(None, "attention heads in each block of a GPT", at_least=1)
+    context: int | None = _key(None, "tokens in each example of text", at_least=1, at_most=2**20)
+    tokenizer: str | None = _key(
+        None, "bytes, characters, or a Hugging Face tokenizer's name or folder", form="text"
+    )
     initializer: str | None = _key(
         None,
         "how weights start",
@@ -130,6 +137,7 @@ class Keys:
     )
     baseline: str | None = _key(None, "the method that differences are taken from", form="text")
     labels: Any = _key(None, "names to show, as in {my_method:Ours}", form="mapping")
+    track: Any = _key(None, "follow the launch in tensorboard, wandb, or both", form="names")
     checkpoint_every: float = _key(300.0, "seconds between saves", at_least=0)
     precision: str | None = _key(
         None,

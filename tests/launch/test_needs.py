@@ -13,7 +13,7 @@ from tests.launch import tiny
 def settings(**given):
     keys = check(given)
     asked = Request.of(keys.study, "none")
-    return asked.settings(keys.preset or asked.default_preset, keys)
+    return asked.settings(asked.preset(keys), keys)
 
 
 def test_a_missing_column_is_found_before_training(tmp_path):

@@ -13,7 +13,7 @@ from launch.settings.keys import check
 def settings(**given):
     keys = check(given)
     request = Request.of(keys.study, "none")
-    return request.settings(keys.preset or request.default_preset, keys)
+    return request.settings(request.preset(keys), keys)
 
 
 def drawn(setting, method):
