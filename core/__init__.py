@@ -34,10 +34,10 @@ from core.nn.filters import (
 )
 from core.nn.layers import Conv, Dense
 from core.nn.model import Design, Forward, Inputs, Model, Partitioned, apply_model, combined
-from core.nn.models import CNN, MLP, ResNet18, ViT
-from core.nn.models.vit import Attention
+from core.nn.models import CNN, GPT, GPT2, MLP, ResNet18, ViT
 from core.nn.norms import BatchNorm, LayerNorm
 from core.nn.pooling import max_pool
+from core.nn.transformer import Attention
 from core.nn.unit_paths import Layout, UnitPaths, by_path, find_layer, from_paths, map_units
 from core.nn.units import Hidden, Layer, relative
 from core.nn.wrappers import TunedActivation, Wrapper
@@ -51,6 +51,8 @@ from core.threefry import word_pairs
 __all__ = [
     "AVERAGES_WEIGHTS",
     "CNN",
+    "GPT",
+    "GPT2",
     "MLP",
     "REINITIALISES",
     "RESETS_UNITS",

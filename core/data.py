@@ -44,6 +44,13 @@ class Augmentation(eqx.Module):
         """Maps a batch of standardised inputs, with a key that depends on the seed and the step."""
 
 
+class Unchanged(View):
+    """Shows the inputs as they are."""
+
+    def __call__(self, inputs: Inputs) -> Inputs:
+        return inputs
+
+
 class Reorder(View):
     """Shows at each position of the flattened input the element that `order` names."""
 
@@ -105,6 +112,13 @@ class Examples(eqx.Module):
         return rows.reshape(len(indices), *self.shape)
 
 
+class TokenExamples(Examples):
+    """Keeps no inputs on the device. Each example comes as its tokens, in place of an index."""
+
+    def batch(self, indices: Int[Array, "batch tokens"]) -> Inputs:
+        return jnp.asarray(indices)
+
+
 class TrainingSet(eqx.Module):
     """All of a task's training examples, in batches. A chunk is the examples of one age.
 
@@ -114,7 +128,7 @@ class TrainingSet(eqx.Module):
         examples, view: What turns indices into inputs. The engine fills them in on the device.
     """
 
-    indices: Int[np.ndarray, "batches batch"]
+    indices: Int[np.ndarray, "batches batch ..."]
     targets: Shaped[np.ndarray, "batches batch ..."]
     ages: Int[np.ndarray, "batches batch"]
     shares: Float[np.ndarray, "batches batch"]
@@ -158,7 +172,7 @@ class Batches(eqx.Module):
     """Consecutive batches of one task and seed. A `training_set` is there only if it is read."""
 
     view: View
-    indices: Int[np.ndarray, "steps batch"]
+    indices: Int[np.ndarray, "steps batch ..."]
     targets: Shaped[np.ndarray, "steps batch ..."]
     class_mask: Bool[np.ndarray, " outputs"] | None = None
     augmentation: Augmentation | None = None

@@ -26,12 +26,14 @@ class Schedule(eqx.Module):
         warmup: The share of the span over which the learning rate rises from 0.
         decay: `linear` and `cosine` then bring it to 0 at the span's end. `steps` divides it by 5
             after 30%, 60% and 80% of the span.
+        floor: The share of the learning rate at which `linear` and `cosine` end, in place of 0.
         restart: Whether each task starts with a fresh optimiser state.
     """
 
     clip: Float[Array, ""] | None = unlisted(0.0, at_least=0)
     warmup: Float[Array, ""] | None = unlisted(0.0, at_least=0, below=1)
     decay: str = unlisted("none", "linear", "cosine", "steps")
+    floor: Float[Array, ""] | None = unlisted(0.0, at_least=0, at_most=1)
     restart: bool = unlisted(False)
 
     def clipped(self, gradients: Any) -> Any:
@@ -64,4 +66,6 @@ class Schedule(eqx.Module):
             "cosine": (1 + jnp.cos(jnp.pi * rest)) / 2,
             "steps": 0.2 ** (progress >= jnp.array(_DROPS)).sum(dtype=float),
         }
-        return rise * fall[self.decay]
+        if self.floor is None or self.decay == "steps":
+            return rise * fall[self.decay]
+        return rise * (self.floor + (1 - self.floor) * fall[self.decay])

@@ -29,6 +29,8 @@ class Tuning:
             looks them up while the batch is gathered, and so needs no branch.
         bare_products: Whether biases and the gradients of penalties are kept out of matrix
             products. cuBLAS would have each written out in full first, and read it back.
+        fused_attention: Whether a GPT's attention is one kernel of cuDNN, at `precision=bfloat16`
+            on a GPU that has it.
         fuser: Whether the training step is written and compiled for XLA's second, experimental
             fuser of matrix products on a GPU. Only a timing on the device turns this on.
         timed: Whether a long sweep first times its candidates on the device.
@@ -39,6 +41,7 @@ class Tuning:
     channels_last: bool = False
     reorder: Literal["elements", "rows", "always"] = "elements"
     bare_products: bool = False
+    fused_attention: bool = False
     fuser: bool = False
     timed: bool = False
 
@@ -56,6 +59,7 @@ GPU = Tuning(
     channels_last=True,
     reorder="always",
     bare_products=True,
+    fused_attention=True,
     timed=True,
 )
 TPU = Tuning(native_windows=True, convolutions_in_turn=True, reorder="rows", timed=True)

@@ -14,6 +14,7 @@ from streams.benchmarks import (
 from streams.offset import Offset
 from streams.rl.models import GaussianActorCritic
 from streams.shifts import Noisy, Permuted, Shift, Shuffled, Stationary, Task
+from streams.text.shifts import Domains, RenamedTokens, TextShift, TextTask
 
 SHIFTS: dict[str, type[Shift]] = {
     "shuffled": Shuffled,
@@ -29,6 +30,8 @@ SHIFTS: dict[str, type[Shift]] = {
     "growing": Growing,
     "slow_regression": SlowRegression,
     "offset": Offset,
+    "renamed_tokens": RenamedTokens,
+    "domains": Domains,
 }
 MODELS = models.MODELS | {"gaussian_actor_critic": GaussianActorCritic}
 """Every built-in model: those of `core`, and those that only suit one kind of stream."""
@@ -38,17 +41,21 @@ __all__ = [
     "SHIFTS",
     "ClassIncremental",
     "ClassPairs",
+    "Domains",
     "FivePlusOne",
     "Growing",
     "Noisy",
     "Offset",
     "Permuted",
     "RandomLabels",
+    "RenamedTokens",
     "Shift",
     "Shuffled",
     "SlowRegression",
     "Split",
     "Stationary",
     "Task",
+    "TextShift",
+    "TextTask",
     "WarmStart",
 ]

@@ -10,12 +10,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from core.data import OWN_TASK, Batches, EvalSet, Evaluation, Examples, TrainingSet, Transition
+from core.data import OWN_TASK, Batches, EvalSet, Evaluation, Examples, TrainingSet
 from core.engine.user_errors import user_code_errors
 from core.errors import InputError
 from core.objectives import Classification, Objective, Regression
 from core.random import host_generator
-from streams import datasets
+from streams import datasets, sampling
 from streams.inputs import Reader
 from streams.shifts import Shift, Task
 from streams.stream import EVAL_BATCH, SAMPLE, Stream, StreamKeys
@@ -140,29 +140,11 @@ class ArrayStream(Stream):
             )
 
     def batches(self, task: Task, seed: int, index: int, start: int, stop: int) -> Batches:
-        own = self._walk(task, seed, index, start, stop)
-        if not self.transition:
-            return own
-        # Over the first `steps`, an example is of the previous task with a chance that falls to 0.
-        steps = round(self.transition * self.lengths[index]) if index else 0
-        old, previous = own, np.zeros(own.indices.shape, bool)
-        if start < steps:
-            done, before = int(self.lengths[index - 1]), self.task(seed, index - 1)
-            old = self._walk(before, seed, index - 1, done + start, done + stop)
-            generator = host_generator(seed, "transition", index)
-            generator.bit_generator.advance(start * self.batch_size)  # pyright: ignore
-            chance = 1 - np.arange(start + 1, stop + 1) / (steps + 1)
-            previous = generator.random(previous.shape) < chance[:, None]
-        first = self.ends[index] - self.lengths[index]
-        return _mixed(own, old, previous, first + start, first + steps)
+        steps = range(start, stop)
+        return sampling.with_transition(self, self.transition, self._walk, task, seed, index, steps)
 
     def evaluation_of(self, task: Task) -> Evaluation:
-        parts = self._scored(task)
-        indices = np.concatenate(parts)
-        splits = np.repeat(np.arange(len(parts), dtype=np.int8), [len(part) for part in parts])
-        padding = (0, -len(indices) % EVAL_BATCH)
-        indices = np.pad(indices, padding).reshape(-1, EVAL_BATCH)
-        splits = np.pad(splits, padding, constant_values=-1).reshape(indices.shape)
+        indices, splits = sampling.in_batches(self._scored(task), EVAL_BATCH)
         sample = np.resize(task.train, (1, SAMPLE))  # A smaller task repeats its examples.
         scored = EvalSet(_select(task, indices), splits)
         return Evaluation({OWN_TASK: scored}, _select(task, sample))
@@ -171,13 +153,9 @@ class ArrayStream(Stream):
         return padded_training_set(task, len(self.dataset.train_targets))
 
     def _walk(self, task: Task, seed: int, index: int, start: int, stop: int) -> Batches:
-        first, last, size = start * self.batch_size, stop * self.batch_size, len(task.train)
+        places = start * self.batch_size, stop * self.batch_size
         # The same order as `permutation(task.train)`, which shuffles int32 at half the speed.
-        epochs = [
-            np.take(task.train, host_generator(seed, "order", index, epoch).permutation(size))
-            for epoch in range(first // size, math.ceil(last / size))
-        ]
-        walk = np.concatenate(epochs)[first % size :][: last - first]
+        walk = np.take(task.train, sampling.epochs(len(task.train), seed, index, *places))
         return _select(task, walk.reshape(stop - start, self.batch_size))
 
     def _scored(self, task: Task) -> list[np.ndarray]:
@@ -208,18 +186,6 @@ def padded_training_set(task: Task, most: int) -> TrainingSet:
     real, shares = ages.ravel()[: len(train)], np.zeros(indices.size)
     shares[: len(train)] = 1 / np.bincount(real)[real]
     return TrainingSet(indices, task.targets[indices], ages, shares.reshape(shape))
-
-
-def _mixed(new: Batches, old: Batches, previous: np.ndarray, start: int, stop: int) -> Batches:
-    """The new task's batches, with the old task's examples wherever `previous` is true."""
-    either = None
-    if new.class_mask is not None:
-        either = np.logical_or(new.class_mask, True if old.class_mask is None else old.class_mask)
-    counts = (np.asarray(it, np.int32) for it in (start, stop))
-    indices, targets = new.indices.copy(), new.targets.copy()
-    indices[previous], targets[previous] = old.indices[previous], old.targets[previous]
-    transition = Transition(old.view, old.augmentation, either, previous, *counts)
-    return dataclasses.replace(new, indices=indices, targets=targets, transition=transition)
 
 
 def _select(task: Task, indices: np.ndarray) -> Batches:

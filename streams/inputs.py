@@ -9,7 +9,7 @@ from jaxtyping import Float, Shaped
 
 from core.data import Examples
 from core.errors import InputError
-from streams.datasets import Dataset
+from streams.datasets import Dataset, text
 from streams.datasets.target_kinds import KINDS, UnclearTargetsError
 
 _CHUNK = 4096
@@ -24,14 +24,20 @@ class Reader:
         targets: What the user has said the targets are: `classes`, `values`, or None.
         known: The fingerprints of the data that the sweep's folder was trained on. Targets that
             could be of either kind are read as they were then.
+        data: The folder of named data sets, from which texts are read.
     """
 
     def __init__(
-        self, load: Callable[..., Dataset], targets: str | None, known: Collection[str]
+        self,
+        load: Callable[..., Dataset],
+        targets: str | None,
+        known: Collection[str],
+        data: str | None = None,
     ) -> None:
         self._load, self._targets, self._known = load, targets, known
         self.dataset = functools.cache(self._dataset)
         self.examples = functools.cache(self._examples)
+        self.corpus = functools.cache(lambda name, tokenizer: text.load(name, data, tokenizer))
 
     def _dataset(self, name: str) -> Dataset:
         try:

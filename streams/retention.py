@@ -135,6 +135,8 @@ def _contradiction(stream: Stream) -> tuple[int, int] | None:
     seen: dict[int, _Seen] = {}
     for index in range(min(stream.tasks, _COMPARED)):
         task = stream.task(0, index)
+        if not len(task.targets):  # It has no fixed examples.
+            return None
         first = _Seen(np.full(len(task.targets), -1, np.int16), task.targets.copy())
         before = seen.setdefault(_presentation(task), first)
         used = task.test if len(task.test) else task.train  # Training labels may be noisy.

@@ -35,6 +35,7 @@ class StreamKeys:
         options: The values that follow the data set's name, as in `CartPole-v1:copies=8`.
         label: The data set's name with those options, as it stands in the setting's name.
         tokens: Whether the model takes whole numbers as its inputs.
+        model_vocabulary: The number of tokens that a pretrained model in `start=` knows.
         given: The names of the keys that the user gave.
     """
 
@@ -50,7 +51,10 @@ class StreamKeys:
     transition: float
     pool: int
     scaling: str
+    context: int
+    tokenizer: str | None
     tokens: bool
+    model_vocabulary: int | None
     given: Collection[str]
 
 
@@ -59,6 +63,7 @@ class Stream(abc.ABC):
 
     Attributes:
         options: A dataclass of the values that may follow the name in `dataset=`. None for none.
+        knows_next_task: Whether a task's examples exist before it is trained on.
         shift: Makes each task from the unshifted one.
         tasks: The number of tasks.
         steps: The length of a task, unless the shift sets another: see `lengths`.
@@ -66,6 +71,7 @@ class Stream(abc.ABC):
     """
 
     options: ClassVar[type | None] = None
+    knows_next_task: ClassVar[bool] = True
 
     shift: Shift
     tasks: int
@@ -95,7 +101,7 @@ class Stream(abc.ABC):
     @property
     @abc.abstractmethod
     def input_shape(self) -> tuple[int, ...]:
-        """The shape of one input: (height, width, channels), or (features,)."""
+        """The shape of one input: (height, width, channels), (features,) or (tokens,)."""
 
     @property
     @abc.abstractmethod
@@ -117,6 +123,21 @@ class Stream(abc.ABC):
         """The inputs that stay on the device, for `batches` to index. By default there are none."""
         empty = np.zeros((0, math.prod(self.input_shape)), np.float32)
         return Examples(empty, None, None, self.input_shape)
+
+    @property
+    def vocabulary(self) -> int:
+        """For a model that takes tokens, the largest one plus one."""
+        return int(self.examples.inputs.max()) + 1
+
+    @property
+    def evaluation_batch(self) -> int:
+        """The examples in each batch of an evaluation set."""
+        return EVAL_BATCH
+
+    @property
+    def sample_size(self) -> int:
+        """The examples that task measures are taken on."""
+        return SAMPLE
 
     @property
     def device_bytes(self) -> int:

@@ -86,7 +86,7 @@ class Design:
 
     Attributes:
         model: The class to build.
-        input_shape: (height, width, channels), or (features,).
+        input_shape: (height, width, channels), (features,), or for text (tokens,).
         outputs: The number of classes, or of predicted values.
         widths: The units of each hidden layer; in a ResNet, the filters of each stage.
         activation: The nonlinearity of hidden units.
@@ -94,6 +94,7 @@ class Design:
         initializer: Draws each layer's weight and bias.
         stem: The kernel size of a ResNet's first convolution: 7 (with a max-pool) or 3.
         vocabulary: For a model with `integer_inputs`, the data's largest token plus one.
+        heads: The attention heads in each block of a GPT. None leaves them to the model.
     """
 
     model: type[Model]
@@ -105,6 +106,7 @@ class Design:
     initializer: Initializer = lecun_normal
     stem: int = 7
     vocabulary: int | None = None
+    heads: int | None = None
 
     def __post_init__(self) -> None:
         if self.activation == RELU:

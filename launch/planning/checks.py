@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from core import MLP, RESETS_UNITS, Design
+from core import MLP, RESETS_UNITS, Design, Model
 from core.combination import Combination
 from core.data import Examples
 from core.engine import contract
@@ -15,14 +15,18 @@ from core.engine.pack import Pack, outline
 from core.engine.trial import TrialSpec, TrialState
 from core.engine.user_errors import ContractError, user_code_errors
 from core.hyperparameters import Space, Value, static_values
+from core.nn.models.gpt import Decoder
 from core.objectives import Classification
 from core.rule import Rule
 from launch.planning.plan import PackSpec
 from launch.settings import components, configs, spaces
 from launch.settings.presets.design import QUICK
-from streams import MODELS, Permuted, datasets, inputs
+from streams import MODELS, Permuted, RenamedTokens, datasets, inputs
 from streams.arrays import ArrayStream
+from streams.datasets import text
 from streams.loader import blocks, first_batch
+from streams.stream import Stream
+from streams.text.stream import TextStream
 
 _SEEDS, _BATCH, _BLOCK, _TASK = (0, 1), 8, 4, 8
 
@@ -47,14 +51,10 @@ def check_method(method: Any, *, model: Any = "mlp", hp: dict[str, Any] | None =
         rules = [Rule.create(found.cls, config.values) for config in drawn]
     _check_compiles_once(rules, [config.values for config in drawn], found.cls.space())
 
-    data = datasets.load("sample")
-    examples, vocabulary = inputs.prepare(data, pool=4 if network is MLP else 1), None
-    if network.integer_inputs:  # Sixteen coarse pixels stand in for a sequence of bytes.
-        pixels, vocabulary = inputs.prepare_tokens(data, pool=7).inputs, 256
-        examples = Examples(pixels, None, None, pixels.shape[1:])
-    stream = ArrayStream(data, examples, Permuted(), 2, _TASK, _BATCH, evaluation=0)
+    stream = _small_stream(network)
+    examples, vocabulary = stream.examples, stream.vocabulary if network.integer_inputs else None
     widths = (8, 8) if network is MLP else (8,) * len(network.default_widths)
-    design = Design(network, examples.shape, 10, widths, vocabulary=vocabulary)
+    design = Design(network, examples.shape, stream.outputs, widths, vocabulary=vocabulary)
     if RESETS_UNITS in found.cls.roles and network not in MODELS.values():
         contract.check_units(design)
     kinds = {jax.tree.structure(rule): rule for rule in rules}
@@ -109,6 +109,19 @@ def check_own(specs: Sequence[PackSpec]) -> None:
     }:
         if design.model not in MODELS.values():
             contract.check_units(design)
+
+
+def _small_stream(network: type[Model]) -> Stream:
+    """Two short tasks on embedded data of the kind that a model takes."""
+    sizes = 2, _TASK, _BATCH
+    if issubclass(network, Decoder):
+        return TextStream(text.load("pydoc"), RenamedTokens(), *sizes, context=8, evaluation=0)
+    data = datasets.load("sample")
+    examples = inputs.prepare(data, pool=4 if network is MLP else 1)
+    if network.integer_inputs:  # Sixteen coarse pixels stand in for a sequence of bytes.
+        pixels = inputs.prepare_tokens(data, pool=7).inputs
+        examples = Examples(pixels, None, None, pixels.shape[1:])
+    return ArrayStream(data, examples, Permuted(), *sizes, evaluation=0)
 
 
 def _any_own(*classes: type) -> bool:

@@ -10,14 +10,15 @@ import jax
 from core import Design, Method
 from core.data import Examples
 from core.engine import contract
-from core.engine.source import Source
 from core.engine.trial import TrialSpec
 from core.engine.user_errors import user_code_errors
 from core.errors import InputError, unknown
 from core.measures import Measure
 from core.nn.initializers import INITIALIZERS
+from core.nn.models.gpt import Decoder
 from core.rule import Rule
 from launch.planning import start
+from launch.planning.pretrained import Pretrained
 from launch.settings import arguments, components, configs, pinning, spaces
 from launch.settings.components import Component
 from launch.settings.configs import Config
@@ -29,6 +30,7 @@ from streams.stream import Stream, StreamKeys
 
 _MEANING = ("tasks", "steps", "batch_size", "validation", "evaluation")
 _PREPARATION = ("stem", "initializer", "pool", "scaling")
+_OF_STREAMS = ("transition", "pool", "scaling", "context", "tokenizer")
 
 Loader = Callable[..., datasets.Dataset]
 """What may take the place of `datasets.load`."""
@@ -122,6 +124,8 @@ def prepare(
     `stored` has the identities of the settings that the sweep's folder holds.
     """
     hp = keys.hp or {}
+    if isinstance(keys.start, Pretrained):
+        settings = [keys.start.applied(setting, keys) for setting in settings]
     names = [setting_name(setting) for setting in settings]
     if len(set(names)) < len(names):
         twice = next(name for name in names if names.count(name) > 1)
@@ -149,6 +153,7 @@ def prepare(
         lambda name, targets: read(name, keys.data, size=keys.size, targets=targets),
         keys.targets,
         hashes,
+        keys.data,
     )
     return [
         _experiment(name, setting, drawn, _stream(setting, keys, reader), keys)
@@ -184,10 +189,13 @@ def _stream(setting: Setting, keys: Keys, reader: Reader) -> Stream:
         *_dataset(setting),
         shift=made,
         tokens=model.cls.integer_inputs,
+        model_vocabulary=keys.start.vocabulary if isinstance(keys.start, Pretrained) else None,
         given=keys.given,
-        **{key: getattr(setting, key) for key in (*_MEANING, "transition", "pool", "scaling")},
+        **{key: getattr(setting, key) for key in (*_MEANING, *_OF_STREAMS)},
     )
     stream = setting.stream.open(asked, reader)
+    for key in keys.given.keys() & {"context", "tokenizer"} - stream.identity.keys():
+        raise InputError(f"{key}= is for text, and {asked.label} is none. Leave it out.")
     with user_code_errors(shift.cls.__name__):
         stream.check()
     return stream
@@ -215,7 +223,10 @@ def _experiment(
     keys: Keys,
 ) -> Experiment:
     shift, model = components.shift(setting.shift), components.model(setting.model)
+    setting = setting.replace(tasks=stream.tasks)  # A shift may take the number from the data.
     model.cls.check_objective(stream.objective)
+    if keys.heads and not (components.is_own(model.cls) or issubclass(model.cls, Decoder)):
+        raise InputError(f"heads= is for a GPT, and has no effect on {model.name}. Leave it out.")
     design = Design(
         model.cls,
         stream.input_shape,
@@ -223,7 +234,8 @@ def _experiment(
         widths=setting.widths or model.cls.default_widths,
         initializer=INITIALIZERS[setting.initializer],
         stem=setting.stem,
-        vocabulary=int(stream.examples.inputs.max()) + 1 if model.cls.integer_inputs else None,
+        vocabulary=stream.vocabulary if model.cls.integer_inputs else None,
+        heads=setting.heads,
     )
     identity = {
         "shift": shift.name.partition(":")[0],
@@ -242,10 +254,12 @@ def _experiment(
         identity["total_steps"] = int(stream.ends[-1])
     if design.vocabulary is not None:
         identity |= {"vocabulary": design.vocabulary, "scaling": "none"}
+    if design.heads is not None:
+        identity["heads"] = design.heads
     unshaped = _trial_spec(stream, design, components.measures(setting.measures))
     if unshaped.records(retention.Retention):
         retention.check(stream)
-    if unshaped.next_task_columns and type(unshaped.source).sample is not Source.sample:
+    if unshaped.next_task_columns and not stream.knows_next_task:
         raise InputError(
             f"{unshaped.next_task_columns[0]} is measured on the next task's examples, and on "
             f"{stream.identity['dataset']} those exist only once that task is played. Leave that "

@@ -30,6 +30,7 @@ from launch.settings import components
 from launch.settings.components import Component
 from launch.settings.configs import Config
 from launch.settings.sketch import Sketch, Summary, close
+from streams import TextTask
 from streams.loader import first_batch
 from streams.stream import Stream
 
@@ -169,6 +170,8 @@ def _tasks(stream: Stream) -> Summary:
             task = stream.task(0, int(index))
             for field in ("train", "validation", "test", "targets", "class_mask", "ages"):
                 sketch.add_arrays(f"{index} {field}", jax.tree.leaves(getattr(task, field)))
+            if isinstance(task, TextTask):
+                sketch.add_arrays(f"{index} text", [task.renamed, task.replayed, task.replay])
             sketch.add_arrays(f"{index} inputs", jax.tree.leaves((task.view, task.augmentation)))
     return sketch.summary()
 

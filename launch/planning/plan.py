@@ -29,7 +29,6 @@ from launch.settings.components import Component
 from launch.settings.configs import Config
 from streams import loader
 from streams.retention import Retention
-from streams.stream import EVAL_BATCH, SAMPLE
 
 BLOCK_SECONDS = 2.0
 _FEWEST_STEPS = 10
@@ -120,7 +119,9 @@ class PackSpec:
         """Likewise for the most that it ever takes, in training or at a task's end."""
         inspected = bool(self.trial_spec.task_measures) or self.trial_spec.records(Probe)
         # These take gradients on a sample, beside further models.
-        cost = step_cost(self.trial_spec.design, SAMPLE if inspected else EVAL_BATCH)
+        stream = self.experiment.stream
+        examples = stream.sample_size if inspected else stream.evaluation_batch
+        cost = step_cost(self.trial_spec.design, examples)
         ending = (self.state_bytes + cost.activation_bytes) * (3 if inspected else 2)
         return max(self.trial_bytes, ending)
 

@@ -17,7 +17,6 @@ from launch.runtime.backend import Hardware
 from streams import retention
 from streams.loader import LoadedBlock
 from streams.retention import Retention
-from streams.stream import EVAL_BATCH
 
 
 @dataclasses.dataclass
@@ -59,7 +58,8 @@ class Probe:
         stream, seeds = self.spec.experiment.stream, self.spec.seeds
         whole = stream.evaluation_of(stream.task(seeds[0], 0))
         # Scoring an example takes about a third of what training on it does.
-        batch_seconds = self.spec.step_seconds(self.hardware) * EVAL_BATCH / stream.batch_size / 3
+        example_seconds = self.spec.step_seconds(self.hardware) / stream.batch_size / 3
+        batch_seconds = example_seconds * stream.evaluation_batch
         most = max(1, int(1 / batch_seconds))
         sets = {name: it.resized(min(most, len(it.splits))) for name, it in whole.sets.items()}
         size, sample = (sum(len(it.splits) for it in each.values()) for each in (whole.sets, sets))

@@ -47,9 +47,9 @@ class Request:
         return studies.NAMES if self.everything else self.names
 
     def preset(self, keys: Keys) -> str:
-        """Returns the preset that the keys name, or else the one that suits the studies."""
-        wanted = (keys.preset, *(needs_of(name).preset for name in self.names))
-        return next(filter(None, wanted), "quick")
+        """Returns the preset that the keys name, or else one that suits them and the studies."""
+        wanted = filter(None, (needs_of(name).preset for name in self.names))
+        return keys.preset or presets.for_text(keys) or next(wanted, "quick")
 
     def settings(self, preset: str, keys: Keys) -> list[Setting]:
         """Returns the settings that the keys pick, with what the studies need added."""

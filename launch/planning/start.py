@@ -13,24 +13,28 @@ from etils import epath
 
 from core import Design, Model
 from core.errors import InputError
-from core.extras import install_command, installed
 from core.nn.model import combined
 from core.nn.named import named_arrays
 from core.nn.wrappers import Wrapper
+from launch.planning.pretrained import Pretrained
+from streams.datasets import hub
 from streams.datasets.damage import reading
 
 Weights = Mapping[str, np.ndarray]
 SUFFIXES = (".eqx", ".npz", ".safetensors")
 
 
-def read(given: Model | epath.Path, design: Design) -> Weights:
+def read(given: Model | Pretrained | epath.Path, design: Design) -> Weights:
     """Returns a model's arrays, or those in a file, by name and as float32."""
     if isinstance(given, Wrapper) and given.frozen_copies():
         raise InputError(
             "The model in start= has frozen layers beside its network, as after injection. Its "
             "network alone computes something else, so give the model of another method."
         )
-    arrays = named_arrays(given) if isinstance(given, Model) else _in_file(given, design)
+    if isinstance(given, Pretrained):
+        arrays = given.arrays(context=design.input_shape[0])
+    else:
+        arrays = named_arrays(given) if isinstance(given, Model) else _in_file(given, design)
     weights = {}
     for name in sorted(arrays):
         array = np.asarray(arrays[name])
@@ -76,9 +80,9 @@ def check_fit(weights: Weights, plain: Design, shaped: Design, method: str) -> N
 
 
 def _in_file(path: epath.Path, design: Design) -> Mapping[str, np.ndarray]:
-    if path.suffix == ".safetensors" and not installed("safetensors"):
-        raise InputError(f"start={path} needs safetensors: {install_command('features')}")
-    fix = f"Give a file with the arrays of a {design.model.__name__} for these widths= and data."
+    if path.suffix == ".safetensors":
+        hub.require(f"start={path}", "features", "safetensors")
+    fix = f"Give a file with the arrays of this {design.model.__name__}, at these widths=."
     with reading(f"start={path}", "weights", fix):
         content = path.read_bytes()
         if path.suffix == ".npz":

@@ -36,6 +36,7 @@ _SINCE_RELEASE = (
     *("random_labels", "five_plus_one", "class_pairs", "class_incremental", "slow_regression"),
     *("warm_start", "growing", "vit", "convnet2", "convnet3"),
     *("replay", "der", "split", "readiness", "probe", "retention", "gaussian_actor_critic"),
+    *("gpt", "gpt2", "renamed_tokens", "domains"),
 )
 
 

@@ -46,6 +46,9 @@ class Setting:
     transition: float = 0.0
     widths: tuple[int, ...] | None = None
     stem: int = 7
+    heads: int | None = None
+    context: int = 64
+    tokenizer: str | None = None
     initializer: str = "lecun_normal"
     pool: int = 1
     scaling: str = "standard"

@@ -21,12 +21,14 @@ from core.random import seal_keys, unseal_keys
 from core.rule import Rule
 from launch.planning import own_code, start
 from launch.planning.experiment import Trial
-from launch.settings import arguments, components, keys, labels
+from launch.planning.pretrained import Pretrained
+from launch.settings import arguments, components, keys, labels, presets
 from launch.settings.components import Component
 from launch.store import archive, files
 from launch.store.archive import Archive, Part
 from launch.store.folder import locate, manifest_of
 from streams import datasets, inputs
+from streams.datasets import hub
 from studies.store.corrections import Names
 from studies.store.manifest import Manifest
 from studies.text.wording import listing
@@ -113,23 +115,29 @@ def load_model(
         initializer=INITIALIZERS[identity["initializer"]],
         stem=identity["stem"],
         vocabulary=identity.get("vocabulary"),
+        heads=identity.get("heads"),
     )
     return _rebuilt(found, rule, rule.method.shape(design))
 
 
-def starting_point(given: keys.Keys) -> Model | epath.Path | None:
-    """Returns the kept model that `start=FOLDER:seed=0` names, or else its file or its model."""
+def starting_point(given: keys.Keys) -> Model | Pretrained | epath.Path | None:
+    """Returns what `start=` names: a sweep's kept model, a pretrained GPT-2, a file or a model."""
     if not isinstance(given.start, str):
         return given.start
     if given.start.endswith(start.SUFFIXES):
         return locate(given.start)
+    # A mistyped path to a sweep also looks like a name on the Hub, where only text is sent to look.
+    on_text = presets.for_text(given) or given.preset in presets.ON_TEXT
+    if os.path.isfile(f"{given.start}/config.json") or (on_text and hub.is_name(given.start)):
+        return Pretrained.open(given.start)
     # Only these words begin an argument, since the name of a setting may hold arguments too.
     folder, *picked = re.split(":(setting|method|config|seed|task)=", given.start)
     if not locate(folder).is_dir():
         raise InputError(
             f"start={folder} is no sweep's folder, and no file with one of the endings "
             f"{listing(start.SUFFIXES)}. A folder may be followed by :setting=, :method=, "
-            ":config=, :seed= and :task=."
+            ":config=, :seed= and :task=. With model=gpt, it may also be a pretrained GPT-2's "
+            "folder or its name on the Hub, such as distilbert/distilgpt2."
         )
     trial: Any = {"task": "-1"} | dict(zip(picked[::2], picked[1::2], strict=True))
     trial |= {key: arguments.read(trial[key]) for key in ("seed", "task") if key in trial}

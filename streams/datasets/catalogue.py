@@ -51,26 +51,27 @@ def load(
     if dataset in _EMBEDDED:
         return _EMBEDDED[dataset]()
     if dataset in _ON_DISK:
-        return _ON_DISK[dataset](_roots(data))
-    return own.load(label(dataset), _local("dataset", dataset), size, targets)
+        return _ON_DISK[dataset](roots(data))
+    return own.load(label(dataset), local("dataset", dataset), size, targets)
 
 
 def label(dataset: str) -> str:
     """The short name of a data set, as in `Dataset.name`, without reading it."""
     if dataset in NAMES:
         return dataset
-    path = _local("dataset", dataset)
+    path = local("dataset", dataset)
     looks_like_path = path.name != str(dataset) or path.suffix or os.path.exists(path)
     if not (dataset and looks_like_path):
         raise InputError(f"{unknown('data set', dataset, NAMES)} Or give the path of your own.")
     return re.sub(r"(?i)(?<=.)\.(npz|parquet|[ct]sv(\.gz)?)$", "", path.name)
 
 
-def _roots(data: str | os.PathLike[str] | None) -> list[Path]:
+def roots(data: str | os.PathLike[str] | None) -> list[Path]:
+    """Returns the folders in which named data sets are sought. Downloads go to the first."""
     if data is None:
         keras = Path(os.environ.get("KERAS_HOME") or "~/.keras").expanduser()
         return [platformdirs.user_cache_path("plasticity-bench") / "data", keras / "datasets"]
-    root = _local("data", data)
+    root = local("data", data)
     if os.path.isfile(root):
         raise InputError(
             f"data={data} is a file. Give the folder that holds it (data={root.parent}), "
@@ -79,7 +80,8 @@ def _roots(data: str | os.PathLike[str] | None) -> list[Path]:
     return [root]
 
 
-def _local(key: str, path: str | os.PathLike[str]) -> Path:
+def local(key: str, path: str | os.PathLike[str]) -> Path:
+    """Returns the absolute path that a key gives, which must be on this machine."""
     if "://" in os.fspath(path):
         raise InputError(
             f"{key}={path} is not on this machine. Copy or mount it, and give that path."

@@ -2,16 +2,14 @@
 
 import hashlib
 import os
-import re
 from pathlib import Path
 
 import jax
 import numpy as np
 
 from core.errors import InputError
-from core.extras import installed
+from streams.datasets import hub
 from streams.datasets.damage import reading
-from streams.datasets.download import OFFLINE, offline
 from streams.datasets.resnet50 import ResNet50
 
 WEIGHTS = "PLASTICITY_BENCH_RESNET50"
@@ -34,7 +32,7 @@ def locate(root: Path) -> Path | str:
     for file in (path, path / _FILE):
         if os.path.isfile(file):
             return file
-    if os.path.isdir(path) or not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", chosen):
+    if not hub.is_name(chosen):
         raise InputError(f"There are no weights at {chosen}. {_FIX}")
     return chosen
 
@@ -49,29 +47,12 @@ def identity(weights: Path | str) -> str:
 
 def load(weights: Path | str) -> ResNet50:
     """Build the network, downloading its weights if need be."""
-    if not all(map(installed, ("huggingface_hub", "safetensors"))):
-        raise InputError(
-            "Computing mini-ImageNet's features needs optional packages. "
-            "Install them with: pip install huggingface-hub safetensors (the extra `features`)."
-        )
+    hub.require("Computing mini-ImageNet's features", "features", "huggingface_hub", "safetensors")
     from safetensors.numpy import load_file
 
-    file = weights if isinstance(weights, Path) else _download(weights)
+    file = weights if isinstance(weights, Path) else hub.download(weights, _FILE, _FIX)
     with reading(file, "the weights of a ResNet-50", _FIX):
         network = ResNet50(load_file(file))
         # Tensors of the wrong shapes are the file's fault, so they must fail in here.
         jax.eval_shape(network, np.zeros((1, 32, 32, 3), np.uint8))
     return network
-
-
-def _download(name: str) -> Path:
-    import huggingface_hub
-
-    try:
-        return Path(huggingface_hub.hf_hub_download(name, _FILE, local_files_only=offline()))
-    # The Hub's errors derive from those of its HTTP library, which changes between versions.
-    except Exception as error:
-        cause = f"{OFFLINE} forbids it" if offline() else str(error).strip().partition("\n")[0]
-        raise InputError(
-            f"Cannot download the weights {name} from huggingface.co: {cause.rstrip('.')}. {_FIX}"
-        ) from error

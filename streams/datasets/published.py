@@ -9,14 +9,16 @@ import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Generic, TypeVar
 
 from core.errors import InputError
 from streams.datasets.damage import reading
-from streams.datasets.dataset import Dataset
 from streams.datasets.download import MIRROR, Download, DownloadError
 from streams.datasets.layout import Layout
 
 _FIX = "Replace it, or delete it and run again to download it."
+
+Parsed = TypeVar("Parsed")
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Publication:
+class Publication(Generic[Parsed]):
     """A published data set. `twin` is another that has the same file names."""
 
     name: str
@@ -42,10 +44,10 @@ class Publication:
     parts: tuple[Part, ...]
     layouts: tuple[Layout, ...]
     downloads: tuple[Download, ...]
-    parse: Callable[[str, Sequence[bytes]], Dataset]
+    parse: Callable[[str, Sequence[bytes]], Parsed]
     twin: tuple[str, tuple[Part, ...]] | None = None
 
-    def load(self, roots: Sequence[Path]) -> Dataset:
+    def load(self, roots: Sequence[Path]) -> Parsed:
         """Read the first sound copy under `roots`. If there is none, download into the first."""
         remarks: list[str] = []
         if dataset := self._find(roots, remarks):
@@ -75,7 +77,7 @@ class Publication:
         )
         return InputError(" ".join([f"{cause}.", *dict.fromkeys(remarks), *gaps, fix]))
 
-    def _find(self, roots: Sequence[Path], remarks: list[str]) -> Dataset | None:
+    def _find(self, roots: Sequence[Path], remarks: list[str]) -> Parsed | None:
         """The first sound copy. A damaged one is an error unless a sound one lies elsewhere."""
         faults = []
         for root in roots:
@@ -91,7 +93,7 @@ class Publication:
             raise faults[0]
         return None
 
-    def _read(self, place: Path, layout: Layout) -> Dataset:
+    def _read(self, place: Path, layout: Layout) -> Parsed:
         with reading(place, self.title, _FIX):
             files = layout.read(place)
             contents = [self._verify(index, *file, layout) for index, file in enumerate(files)]

@@ -44,6 +44,7 @@ class EnvironmentStream(Stream):
     """
 
     options: ClassVar = Options
+    knows_next_task: ClassVar = False
 
     ppo: PPO
     environment: str

@@ -127,5 +127,10 @@ def test_cosine_and_steps():
     with jax.numpy_dtype_promotion("standard"):
         expected = [cosine(count) for count in range(30)]
     np.testing.assert_allclose(shares({"decay": "cosine", "warmup": 0.2}), expected, atol=1e-6)
+    cosine = optax.warmup_cosine_decay_schedule(0.0, 1.0, 6, 30, end_value=0.1)
+    with jax.numpy_dtype_promotion("standard"):
+        expected = [cosine(count) for count in range(30)]
+    found = shares({"decay": "cosine", "warmup": 0.2, "floor": 0.1})
+    np.testing.assert_allclose(found, expected, atol=1e-6)
     expected = np.repeat([1, 0.2, 0.04, 0.008], [9, 9, 6, 6])
     np.testing.assert_allclose(shares({"decay": "steps"}), expected)

@@ -8,11 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from core import MLP, Design, InputError, ViT
+from core import MLP, Attention, Design, InputError, ViT
 from core.engine.contract import check_units
 from core.nn.initializers import INITIALIZERS
 from core.nn.models import ConvNet2, ConvNet3
-from core.nn.models.vit import Attention
 from methods import METHODS
 from methods.crelu import CRELU
 from tests.harness import ADAM, Stepper, batches

@@ -1,9 +1,12 @@
 """Presets, and how keys pick and change their settings."""
 
 import dataclasses
+from collections.abc import Iterable
+from typing import Any
 
 from core.errors import InputError, unknown
-from launch.settings import arguments
+from core.nn.models.gpt import Decoder
+from launch.settings import arguments, components
 from launch.settings.keys import Keys
 from launch.settings.presets.best import PAPER_BEST
 from launch.settings.presets.control import CARTPOLE, CARTPOLE_QUICK, PENDULUM_QUICK
@@ -15,10 +18,14 @@ from launch.settings.presets.dohare import (
     SLOW_REGRESSION,
 )
 from launch.settings.presets.kumar import FIVE_PLUS_ONE, RANDOM_LABELS, RANDOM_LABELS_QUICK
+from launch.settings.presets.language import DOMAINS, LANGUAGE_QUICK, NANOGPT, SHAKESPEARE
 from launch.settings.presets.retention import RETENTION
 from launch.settings.presets.streaming import UPGD, UPGD_QUICK
 from launch.settings.presets.warm_start import GROWING, WARM_START
 from launch.settings.setting import Setting
+from streams import Domains, TextShift
+from streams.datasets import text
+from streams.text.stream import TextStream
 
 PRESETS: dict[str, tuple[Setting, ...]] = {
     "quick": QUICK,
@@ -40,11 +47,16 @@ PRESETS: dict[str, tuple[Setting, ...]] = {
     "cartpole-quick": CARTPOLE_QUICK,
     "cartpole": CARTPOLE,
     "pendulum-quick": PENDULUM_QUICK,
+    "language-quick": LANGUAGE_QUICK,
+    "shakespeare": SHAKESPEARE,
+    "nanogpt": NANOGPT,
+    "domains": DOMAINS,
 }
+ON_TEXT = tuple(name for name, (first, *_) in PRESETS.items() if first.stream is TextStream)
 
 _PICKING = ("model", "shift", "dataset")
 # What was chosen to suit a field does not outlive it.
-_DEPENDENT = {"model": {"widths": None}, "dataset": {"pool": 1}}
+_DEPENDENT = {"model": {"widths": None, "heads": None}, "dataset": {"pool": 1}}
 
 
 def resolve(preset: str, keys: Keys) -> list[Setting]:
@@ -71,12 +83,39 @@ def resolve(preset: str, keys: Keys) -> list[Setting]:
     if not _wants_utility(keys):
         picked = [setting for setting in picked if not _records_utility(setting)] or picked
     settings = [setting.replace(**overrides) for setting in picked]
+    settings = [
+        it.replace(stream=TextStream) if _on_text([it.model], [it.shift], [it.dataset]) else it
+        for it in settings
+    ]
+    if not all(it.dataset for it in settings):
+        raise InputError(
+            f"preset={preset} trains on your own text. Give dataset= a folder with one file or "
+            "subfolder for each domain."
+        )
     if "utility" in (keys.study or ()) and not any(map(_records_utility, settings)):
         raise InputError(
             f"study=utility needs the measure utility, which these settings of preset={preset} do "
             "not record. Run study=utility alone, or add measures=[utility]."
         )
     return settings
+
+
+def for_text(keys: Keys) -> str | None:
+    """Returns the preset that suits keys which ask for a language model, and None for others."""
+    models, datasets = (it if isinstance(it, tuple) else (it,) for it in (keys.model, keys.dataset))
+    if not _on_text(models, keys.streams or (), datasets):
+        return None
+    shifts = [arguments.split(it)[0] for it in keys.streams or ()]
+    continual = "domains" in shifts or Domains in shifts or (keys.start is not None and not shifts)
+    return "domains" if continual and keys.dataset else "language-quick"
+
+
+def _on_text(models: Iterable[Any], shifts: Iterable[Any], datasets: Iterable[Any]) -> bool:
+    return (
+        any(text.is_text(it) for it in datasets if it)
+        or any(issubclass(components.model(it).cls, Decoder) for it in models if it)
+        or any(issubclass(components.shift(it).cls, TextShift) for it in shifts)
+    )
 
 
 def _records_utility(setting: Setting) -> bool:

@@ -1,0 +1,1 @@
+"""Language modelling: the stream of a text, and the shifts that apply to it."""
