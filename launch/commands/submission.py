@@ -15,13 +15,13 @@ from core import extras
 from core.errors import InputError, unknown
 from launch.commands import resources
 from launch.planning.request import DEFAULT_STUDY, Request
+from launch.prepared import Launch
 from launch.requeue import Shard
 from launch.runtime import gpus
 from launch.runtime.progress import console
 from launch.settings import keys
 from launch.settings.keys import Keys
 from launch.store import files
-from launch.sweep import Launch
 from studies.text.wording import listing
 
 _TIME = r"(?:(\d+)-)?(\d+):(\d\d):(\d\d)"
