@@ -40,11 +40,14 @@ def read(path: Path) -> tuple[Split, Split | None]:
         def split(name: str | None) -> Split:
             for role in (role for role in _ROLES if (role, name) not in meant):
                 wanted = f"{role}_{name}" if name else role
-                raise InputError(f"{path} has no array {wanted}, only {', '.join(keys)}. {_SAVE}")
+                advice = _SAVE if name else "Save the inputs as x, and their targets as y."
+                raise InputError(f"{path} has no array {wanted}, only {', '.join(keys)}. {advice}")
             return Split(array(meant["x", name]), array(meant["y", name]))
 
         splits = {name for role, name in meant if role}
-        home = None if ("x", "train") not in meant and ("y", None) in meant else "train"
+        # The first of these that the file has says whether its training arrays name their split.
+        telling = (("x", "train"), ("y", None), ("y", "train"), ("x", None))
+        home = next((name for role, name in telling if (role, name) in meant), "train")
         train = split(home)
         for name in (name for name in ("test", "validation") if name in splits):
             return train, split(name)

@@ -89,6 +89,7 @@ def test_validation_stands_in_for_test_whatever_the_case_of_the_keys(saved):
     [
         ({"y_test": None}, "no array y_test"),
         ({"x_train": None, "images": X}, "no array x_train"),
+        ({"y_train": None}, "no array y_train"),
         ({"y_train": Y[:29]}, "one label for each"),
         ({"x_train": X[:0], "y_train": Y[:0]}, "one label for each"),
         ({"x_train": np.float32(1)}, "one label for each"),
@@ -176,3 +177,14 @@ def test_size_resizes_arrays_of_images_and_nothing_else(saved, refusal):
 
 def test_a_missing_file_is_named(tmp_path, refusal):
     assert "absent.npz does not exist" in refusal(datasets.load, str(tmp_path / "absent.npz"))
+
+
+@pytest.mark.parametrize(
+    ("arrays", "lacking"),
+    [({"x": X}, "y"), ({"images": X, "answers": Y}, "y"), ({"y": Y}, "x")],
+)
+def test_a_file_without_splits_is_told_the_array_that_it_lacks(arrays, lacking, tmp_path, refusal):
+    np.savez(tmp_path / "mine.npz", **arrays)
+    message = refusal(datasets.load, str(tmp_path / "mine.npz"))
+    assert f"has no array {lacking}, only" in message
+    assert "x_train" not in message.replace(str(tmp_path), "")
