@@ -33,10 +33,16 @@ def split(entry: str) -> list[str]:
     pieces, parts = entry.split("+"), []
     while pieces:
         joined = ("+".join(pieces[:count]) for count in range(len(pieces), 1, -1))
-        part = next((it for it in joined if os.path.isfile(it.rpartition(":")[0])), pieces[0])
+        part = next((it for it in joined if in_file(it)), pieces[0])
         parts.append(part)
         pieces = pieces[part.count("+") + 1 :]
     return parts
+
+
+def in_file(text: str) -> bool:
+    """Returns whether a text is `PATH:Name` and nothing more, with the path of an existing file."""
+    path, _, name = text.rpartition(":")
+    return name.isidentifier() and os.path.isfile(os.path.expanduser(path))
 
 
 def label(cls: type) -> str:

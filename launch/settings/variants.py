@@ -5,13 +5,12 @@ An entry of `methods=` is one if it reads `fast=cbp:replacement_rate=0.01`, or i
 """
 
 import dataclasses
-import os
 import re
 from collections.abc import Mapping
 from typing import Any
 
 from core.errors import InputError, unknown
-from launch.settings import arguments
+from launch.settings import arguments, plugins
 
 _NAME = r"[^\W\d][\w-]*"
 _FIELDS = ("name", "method", "hp")
@@ -60,11 +59,12 @@ def parse(entry: object) -> Variant | None:
     """Returns the variant that an entry of `methods=` is, or None for a plain method."""
     if isinstance(entry, Variant):
         return entry
-    if not isinstance(entry, str) or _is_address(entry):
+    if not isinstance(entry, str) or plugins.in_file(entry):
         return None
     method, pairs = arguments.split(entry)
     method, name = str(method), None
-    if (named := re.fullmatch(f"({_NAME})=(.+)", method)) and not _is_address(method):
+    named = re.fullmatch(f"({_NAME})=(.+)", method)
+    if named and not plugins.in_file(plugins.split(method)[0]):  # A path may hold an equals sign.
         name, method = named.groups()
     if not (name or pairs):
         return None
@@ -74,8 +74,3 @@ def parse(entry: object) -> Variant | None:
         for key, it in pairs.items()
     }
     return Variant.of({"name": name, "method": method, "hp": hp})
-
-
-def _is_address(text: str) -> bool:
-    """Whether the text names a class in a file, whose path may hold an equals sign."""
-    return os.path.isfile(text.rpartition(":")[0])

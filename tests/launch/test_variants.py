@@ -152,3 +152,20 @@ def test_the_names_that_stored_trials_bear_keep_their_spelling():
     listed = variants.Variant.of({"method": "cbp", "hp": {"decay": [0.0, 0.9]}})
     assert components.method(listed).name == "cbp:decay=[0,0.9]"
     assert arguments.label("mine", {"a": 1.0, "b": None, "c": True}) == "mine:a=1.0:b=null:c=true"
+
+
+@pytest.mark.parametrize("folder", ["plain", "c++", "lr=1"])
+def test_an_own_class_is_combined_in_either_place(folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path(folder).mkdir()
+    Path(folder, "my.py").write_text(
+        "import core\nclass Mine(core.Method):\n    def penalty(self, learner): return 0.0\n"
+    )
+    mine = f"{folder}/my.py:Mine"
+    names = {
+        f"{mine}+cbp": "mine+cbp",
+        f"cbp+{mine}": "cbp+mine",
+        f"{mine}+cbp:maturity=7": "mine+cbp:maturity=7",
+        f"both={mine}+cbp:maturity=7": "both",
+    }
+    assert {entry: components.method(entry).name for entry in names} == names
