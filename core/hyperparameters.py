@@ -135,7 +135,16 @@ def searched(
 def option(default: Value, *alternatives: Value, static: bool = False, **limits: float) -> Any:
     """Declares a field that keeps its default unless `hp.NAME` says otherwise.
 
-    A `static` number is not traced, so it can size an array. Each value compiles its own program.
+        mode: str = core.option("mean", "max")  # hp.mode=max sets it; hp.mode=[mean,max] searches
+
+    Args:
+        default: The value of every config, unless `hp.NAME` gives others.
+        alternatives: They are not searched. For text, they are the only other values that
+            `hp.NAME` accepts. For numbers they only decide the type: `option(0)` accepts whole
+            numbers, and `option(0, 0.5)` any number.
+        static: Keeps a number from being traced, so that it can size an array. Each value then
+            compiles its own program.
+        limits: `at_least`, `at_most` or `below`, which bound the numbers that `hp.NAME` accepts.
     """
     return _field((default,), (default, *alternatives), default=default, static=static, **limits)
 
