@@ -28,6 +28,7 @@ from launch.runtime.progress import console
 from launch.settings.keys import Keys
 from launch.store import files, folder, models, rebuild
 from launch.store.store import Store
+from launch.tracking import following
 from launch.training import searches
 from launch.training.search import Search
 from studies.store.corrections import Names, resolved
@@ -60,6 +61,7 @@ class Launch:
     search: Search
     own: own_code.Identified
     notes: list[str]
+    trackers: tuple[str, ...]
     gaps: list[str] = dataclasses.field(default_factory=list)
 
     @classmethod
@@ -76,7 +78,7 @@ class Launch:
         Without `new_versions`, a method that was edited since the folder last saw it is refused.
         """
         unused.refuse(keys)
-        kind = searches.kind(keys)
+        kind, trackers = searches.kind(keys), following.chosen(keys)
         preset = request.preset(keys)
         out = folder.locate(keys.out or f"runs/{preset}")
         stored = folder.stored_manifest(out)
@@ -105,7 +107,9 @@ class Launch:
         structures = list(plan.structures(experiments))
         search = kind(structures, keys)
         search.check_shards(keys.shard[1] if keys.shard else 1)
-        return cls(keys, request, preset, out, experiments, structures, search, own, notes)
+        return cls(
+            keys, request, preset, out, experiments, structures, search, own, notes, trackers
+        )
 
     @property
     def trial_count(self) -> int:

@@ -7,12 +7,7 @@ import pandas as pd
 
 import studies
 from core.errors import InputError
-from launch.planning import (
-    estimate,
-    limits,
-    provenance,
-    shards,
-)
+from launch.planning import estimate, limits, overview, provenance, shards
 from launch.planning.plan import PackSpec
 from launch.planning.request import Request
 from launch.prepared import Launch
@@ -22,6 +17,8 @@ from launch.runtime.backend import Hardware
 from launch.runtime.progress import console
 from launch.settings.keys import Keys, check
 from launch.store import folder
+from launch.store.store import Store
+from launch.tracking.following import Ending, Tracking
 from launch.training import eager, searches, timing, training
 from studies.text.wording import count
 
@@ -86,32 +83,53 @@ def _launch(sweep: Launch, hardware: Hardware, steal_work: bool, return_rows: bo
         if missing:
             hardware = timing.tuned(sweep.structures, sweep.search.share, store, hardware, keys)
         if keys.dry_run:
+            console().print("\n".join(overview.search_spaces(sweep.experiments)))
             least = sweep.work(store, hardware, most=False) if missing else []
             most = sweep.work(store, hardware, most=True) if missing else []
             return estimate.dry_run(least, most, _own_trials(sweep), hardware)
-        # The estimate is for one host that trains all its packs.
-        if missing and pod.count == 1 and not steal_work:
-            estimate.warn_if_long(sweep.work(store, hardware, most=False), hardware)
-        idle = True
-        for wholes in sweep.search.rounds(store, hardware):
-            # Sizing packs traces every model, which a finished sweep is spared.
-            specs = sweep.packs(wholes, hardware, steal_work) if missing else wholes
-            _agree(specs)
-            training.train(specs, store, hardware, keys, wait_for_others=not steal_work)
-            idle = False
+    with Tracking(sweep.trackers if pod.leads else (), out, keys) as tracking:
+        with backend.precision(keys.precision):
+            _train(sweep, store, hardware, missing, steal_work, tracking)
+        store.refresh()
+        if (missing := sweep.search.missing(store)) and pod.leads:
+            console().print(
+                f"The folder lacks {missing:,} of {sweep.trial_count:,} trials, which other shards "
+                "train. The last to finish makes the report; launch.merge joins shards from "
+                "different folders."
+            )
+        if not return_rows and (missing or not sweep.request.reported):
+            return pd.DataFrame()
+        table = _described(sweep, sweep.search.rows(store))
+        if not missing and sweep.request.reported and pod.leads:
+            written = report.answer(sweep.request, table, out) or out / "report"
+            tracking.ending = Ending(True, written, sweep.request.reported)
+        return table
+
+
+def _train(
+    sweep: Launch,
+    store: Store,
+    hardware: Hardware,
+    missing: bool,
+    steal_work: bool,
+    tracking: Tracking,
+) -> None:
+    """Trains the rounds of the search."""
+    pod, idle = hosts.current(), True
+    # The estimate is for one host that trains all its packs.
+    if missing and pod.count == 1 and not steal_work:
+        estimate.warn_if_long(sweep.work(store, hardware, most=False), hardware)
+    for wholes in sweep.search.rounds(store, hardware):
+        # Sizing packs traces every model, which a finished sweep is spared.
+        specs = sweep.packs(wholes, hardware, steal_work) if missing else wholes
+        _agree(specs)
+        training.train(
+            specs, store, hardware, sweep.keys, wait_for_others=not steal_work, show=tracking.show
+        )
+        idle = False
     if idle and pod.leads:
         store.tidy()
         console().print("All trials of this search are stored already: nothing to train.")
-    store.refresh()
-    if (missing := sweep.search.missing(store)) and pod.leads:
-        console().print(
-            f"The folder lacks {missing:,} of {sweep.trial_count:,} trials, which other shards "
-            "train. The last to finish makes the report; launch.merge joins shards from different "
-            "folders."
-        )
-    if not return_rows and (missing or not sweep.request.reported):
-        return pd.DataFrame()
-    return _conclude(sweep, sweep.search.rows(store), complete=not missing)
 
 
 def _own_trials(sweep: Launch) -> int:
@@ -130,8 +148,8 @@ def _agree(specs: Sequence[PackSpec], *rest: Any) -> None:
         )
 
 
-def _conclude(sweep: Launch, table: pd.DataFrame, complete: bool = True) -> pd.DataFrame:
-    """Adds to the rows what studies need to know of the sweep, and makes the report."""
+def _described(sweep: Launch, table: pd.DataFrame) -> pd.DataFrame:
+    """Adds to the rows what studies need to know of the sweep."""
     stored = folder.manifest_of(sweep.out)
     manifest = provenance.describe(sweep.structures, stored)
     manifest = provenance.requested(manifest, sweep.keys, sweep.preset).replace(
@@ -146,8 +164,6 @@ def _conclude(sweep: Launch, table: pd.DataFrame, complete: bool = True) -> pd.D
         "analysis": sweep.keys.analysis,
         "notes": [*studies.store.folder.notes(sweep.out, manifest), *sweep.gaps],
     }
-    if complete and sweep.request.reported and hosts.current().leads:
-        report.answer(sweep.request, table, sweep.out)
     return table
 
 
@@ -157,11 +173,7 @@ def _announce(sweep: Launch, hardware: Hardware) -> None:
     if sweep.preset == "quick":
         say("The quick preset is a miniature. For the paper's sweep, add preset=paper.")
     for entry in sweep.experiments:
-        setting, most = entry.setting, max(len(search.configs) for search in entry.searches)
-        counts = {"method": len(entry.searches), "config": most, "seed": setting.seeds}
-        grid = " x ".join(count(number, noun) for noun, number in counts.items())
-        length = f"{count(setting.tasks, 'task')} of {count(setting.steps, 'step')}"
-        say(f"  {entry.name}: {grid}, {length}")
+        say("\n".join(overview.sizes(entry)))
     for line in sweep.search.announcement():
         say(line)
     if sweep.keys.shard:

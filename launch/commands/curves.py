@@ -1,20 +1,15 @@
 """Curves for TensorBoard, made from the results table, so that they cost training nothing."""
 
-import hashlib
-import io
-import math
-import urllib.parse
-
 import pandas as pd
 from etils import epath
 
 from core.errors import InputError
 from core.extras import installed
 from launch.store import files, rows
+from launch.tracking.tensorboard import encode, file_name, scalars
 from studies import schema
 
 _NOT_CURVES = (*schema.TRIAL, "task", "steps", "parameters")
-_LONGEST_NAME = 200
 
 
 def export(table: pd.DataFrame, logs: epath.Path) -> int:
@@ -29,25 +24,13 @@ def export(table: pd.DataFrame, logs: epath.Path) -> int:
     trials = table.sort_values("task").groupby(list(schema.TRIAL))
     for _, tasks in trials:
         *labels, seed = rows.trials(tasks.head(1))[0]
-        run = logs.joinpath(*(_safe(str(label)) for label in labels), f"seed-{seed}")
+        run = logs.joinpath(*(file_name(str(label)) for label in labels), f"seed-{seed}")
         _extend(run / "events.out.tfevents.0", _events(tasks, names), _events(tasks[:0], names))
     return trials.ngroups
 
 
 def _events(tasks: pd.DataFrame, names: list[str]) -> bytes:
-    from tensorboard.compat.proto.event_pb2 import Event  # pyright: ignore
-    from tensorboard.summary.writer.record_writer import RecordWriter
-
-    content = io.BytesIO()
-    writer = RecordWriter(content)
-    writer.write(Event(file_version="brain.Event:2").SerializeToString())
-    for step, task in zip(tasks["steps"].cumsum(), tasks.to_dict("records"), strict=True):
-        event = Event(step=int(step))
-        for name in names:
-            if math.isfinite(task[name]):
-                event.summary.value.add(tag=name, simple_value=task[name])
-        writer.write(event.SerializeToString())
-    return content.getvalue()
+    return encode(map(scalars, tasks["steps"].cumsum(), tasks[names].to_dict("records")))
 
 
 def _extend(path: epath.Path, content: bytes, header: bytes) -> None:
@@ -65,11 +48,3 @@ def _extend(path: epath.Path, content: bytes, header: bytes) -> None:
             stream.write(content[len(old) :])
     else:
         files.write(path, content, durable=False)
-
-
-def _safe(label: str) -> str:
-    """A folder name for text that may hold slashes, or be very long."""
-    name = urllib.parse.quote(label, safe=" =+")
-    if len(name) > _LONGEST_NAME or not name.strip("."):
-        return f"{name[:_LONGEST_NAME]}-{hashlib.sha256(label.encode()).hexdigest()[:8]}"
-    return name

@@ -4,6 +4,7 @@ import studies
 from launch.planning.request import DEFAULT_STUDY
 from launch.settings import keys
 from launch.settings.presets import PRESETS
+from launch.tracking.following import TRACKERS
 from methods import METHODS
 from streams import MODELS, SHIFTS, datasets
 from studies.resampling.stopping import MAX_REPEATS
@@ -16,9 +17,9 @@ def sweep_keys() -> str:
     defaults |= {"search": "random", "select_on": "test", "baseline": "online"}
     defaults |= {"margin": "<metric's>", "max_repeats": MAX_REPEATS, "confirm": "better"}
     defaults |= dict.fromkeys(("results", "columns", "repeats", "size", "targets"), "")
-    defaults |= dict.fromkeys(("points", "labels", "file", "hp", "shard"), "")
+    defaults |= dict.fromkeys(("points", "labels", "file", "hp", "shard", "track"), "")
     names = {"study": studies.NAMES, "preset": PRESETS, "dataset": datasets.NAMES}
-    names |= {"model": MODELS, "streams": SHIFTS, "methods": METHODS}
+    names |= {"model": MODELS, "streams": SHIFTS, "methods": METHODS, "track": TRACKERS}
     lines = []
     for name, field in keys.FIELDS.items():
         default = defaults.get(name, "<preset's>" if field.default is None else field.default)

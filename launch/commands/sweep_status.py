@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,17 +16,16 @@ from launch.planning.experiment import Trial
 from launch.runtime import progress
 from launch.store import claims, folder, results, rows
 from launch.store.store import Store
+from launch.tracking import curves
 from studies import schema
 from studies.report import settling, terminal
 from studies.resampling import sequential
 from studies.resampling.sequential import Comparison
 from studies.resampling.stopping import OPEN
-from studies.store import fresh
 from studies.store.corrections import UNCORRECTED
 from studies.store.manifest import Manifest
-from studies.table.criterion import Criterion
 
-_STATES = ("done", "running", "paused", "pending", "diverged")
+STATES = ("done", "running", "paused", "pending", "diverged")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -92,14 +90,14 @@ class SweepStatus:
         for setting, methods in self.methods.groupby("setting", sort=False):
             table = Table(
                 Column("method", no_wrap=True),
-                *(Column(state, justify="right", min_width=len(state)) for state in _STATES),
+                *(Column(state, justify="right", min_width=len(state)) for state in STATES),
                 box=box.SIMPLE_HEAD,
                 collapse_padding=True,
                 show_edge=False,
             )
             records = methods.to_dict("records")
             for row in records:
-                table.add_row(Text(row["method"]), *(f"{row[state]:,}" for state in _STATES))
+                table.add_row(Text(row["method"]), *(f"{row[state]:,}" for state in STATES))
             # As a column, a config would be cut in the middle of its numbers.
             best = (Text(f" Best {row['method']}: {row['best']}") for row in records if row["best"])
             parts += [Text(str(setting), style="bold"), table, *best, ""]
@@ -109,7 +107,7 @@ class SweepStatus:
         return Group(*parts, Text(self._counts()), Text(self._outlook()))
 
     def _counts(self) -> str:
-        done, running, paused, pending, diverged = (self.methods[state].sum() for state in _STATES)
+        done, running, paused, pending, diverged = (self.methods[state].sum() for state in STATES)
         return (
             f"{done:,} of {done + running + paused + pending:,} trials done, {running:,} running, "
             f"{paused:,} paused, {pending:,} pending; {diverged:,} diverged."
@@ -148,7 +146,6 @@ def _methods(
     counts = collections.Counter((t.setting, t.method, state) for t, state in states.items())
     diverged = set(rows.trials(so_far.loc[so_far["diverged"].astype(bool), list(schema.TRIAL)]))
     counts.update((trial.setting, trial.method, "diverged") for trial in diverged)
-    finished = finished[finished["seed"] < fresh.FIRST_SEED]  # The others never select.
     best = {
         key: _best(group, manifest.metrics.get(str(key[0])))
         for key, group in finished.groupby(["setting", "method"])
@@ -156,7 +153,7 @@ def _methods(
     records = []
     for setting, methods in manifest.planned.items():
         for method, planned in methods.items():
-            found = {state: counts[setting, method, state] for state in _STATES}
+            found = {state: counts[setting, method, state] for state in STATES}
             begun = found["done"] + found["running"] + found["paused"]
             found["pending"] = max(planned - begun, 0)
             leader = best.get((setting, method), "")
@@ -166,15 +163,8 @@ def _methods(
 
 def _best(finished: pd.DataFrame, default_metric: str | None) -> str:
     """The best of one method's configs, among those with the most finished seeds."""
-    sound = finished[~finished["diverged"]]
-    if not (criterion := Criterion.of(set(sound.columns[sound.notna().any()]), {}, default_metric)):
+    criterion = curves.judged_by(finished, {}, default_metric)
+    if not criterion or not (best := curves.best_config(finished, criterion)):
         return ""
-    metric, sign = criterion.metric, criterion.sign
-    if schema.SCORED in finished and not schema.is_retained(metric):
-        finished = finished[finished[schema.SCORED] != 0]
-    if schema.score_rule(metric, finished["score_rule"].iloc[0]) == "final":
-        finished = finished[finished["task"] == finished["task"].max()]
-    configs = finished.assign(score=(sign * finished[metric]).fillna(-math.inf)).groupby("config")
-    seeds = configs["seed"].nunique()
-    scores = configs["score"].mean()[seeds == seeds.max()]
-    return f"{metric} {sign * scores.max():.4f} (seeds: {seeds.max()}) with {scores.idxmax()}"
+    config, score, seeds = best
+    return f"{criterion.metric} {score:.4f} (seeds: {seeds}) with {config}"

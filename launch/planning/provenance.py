@@ -26,7 +26,15 @@ from studies.store.manifest import ByMethod, Manifest
 
 _LIBRARIES = ("jax", "jaxlib", "equinox", "optax", "grain", "orbax-checkpoint", "numpy")
 _MINIATURES = {"quick": "paper", "small": "paper"}
-_NO_PART_OF_THE_RESULT = ("out", "data", "file", "shard", "distributed", "checkpoint_every")
+_NO_PART_OF_THE_RESULT = (
+    "out",
+    "data",
+    "file",
+    "shard",
+    "distributed",
+    "checkpoint_every",
+    "track",
+)
 
 _counted: dict[Any, int] = {}
 """FLOPs by program. Settings that differ only in their shift mostly share theirs."""

@@ -13,7 +13,7 @@ from streams import MODELS
 from studies.text.wording import count, listing
 
 _OF_RESULTS = ("columns", "repeats")
-_OF_STORING = ("out", "study", "shard", "keep_models", "checkpoint_every")
+_OF_STORING = ("out", "study", "shard", "keep_models", "checkpoint_every", "track")
 
 
 def refuse(keys: Keys) -> None:

@@ -5,6 +5,7 @@ import dataclasses
 import functools
 from collections.abc import Callable
 
+from core.engine.checkpoint import Arrays
 from core.engine.pack import Pack
 from core.errors import InputError
 from launch.planning.plan import PackSpec
@@ -29,6 +30,7 @@ class Trainer:
     store: Store
     display: Display
     clock: Callable[[], float]
+    show: Callable[[PackSpec, Arrays], None]
 
     def run(self, spec: PackSpec) -> None:
         """Trains a pack from the step where it stands to its pause or its end, and stores it.
@@ -85,6 +87,7 @@ class Trainer:
             for block in loader:
                 running.train(block)
                 if block.ends_task:
+                    self.show(spec, running.history)
                     saver.keep_models(running, block.stop)
                 # The devices are still at this block, unless its task has been scored.
                 now, done = self.clock(), block.stop if block.ends_task else block.start

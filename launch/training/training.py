@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 
-from core.engine.checkpoint import DamagedCheckpoint
+from core.engine.checkpoint import Arrays, DamagedCheckpoint
 from launch.planning import plan
 from launch.planning.plan import PackSpec
 from launch.runtime import hosts, signals
@@ -27,12 +27,15 @@ def train(
     keys: Keys,
     wait_for_others: bool = True,
     clock: Callable[[], float] = time.monotonic,
+    *,
+    show: Callable[[PackSpec, Arrays], None] = lambda spec, history: None,
 ) -> None:
     """Trains the trials of these packs that the folder lacks.
 
     Trials that another launch is at come last. With `wait_for_others`, this one waits for them,
     and takes over if that launch dies. Without, it leaves as soon as that one shows a sign of life.
     The hosts of a pod claim packs as separate launches do, but stop together.
+    After each task, `show` is given the pack and its measures so far.
 
     Raises:
         Stopped: On a signal, after saving.
@@ -48,7 +51,7 @@ def train(
         first = pod.index * len(specs) // pod.count
         specs = [*specs[first:], *specs[:first]]
     display = Display(sum(len(spec.trials) for spec in specs), clock, quiet=not pod.leads)
-    trainer = Trainer(pod, hardware, keys, store, display, clock)
+    trainer = Trainer(pod, hardware, keys, store, display, clock, show)
     # The other hosts must hear of a stop before this one waits for a compilation to end.
     with signals.deferred(), display, Lookahead(hardware) as lookahead, pod.together():
         try:

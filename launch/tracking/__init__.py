@@ -1,0 +1,1 @@
+"""`track=`: shows a sweep in TensorBoard or Weights & Biases while it trains."""
