@@ -60,4 +60,4 @@ def _as_typed(entry: Hyperparameter) -> str:
     values = entry.values
     if isinstance(values, Range):
         return f"{'linear' if isinstance(values, Uniform) else 'log'}:{values.low}:{values.high}"
-    return arguments.write(values if len(values) > 1 else values[0], point=False)
+    return arguments.write(values[0] if len(values) == 1 else values, point=False)

@@ -145,14 +145,18 @@ class _Follower:
             process.kill()
 
     def _follow(self) -> None:
+        name, told = self.job.tracker, False
         try:
             while not self._failed.locked():
-                if lease := claims.take(self.job.folder / self.job.tracker, [("tracker",)]):
+                if lease := claims.take(self.job.folder / name, [("tracker",)]):
                     # After a suspension the claim is lost, and must be taken anew.
                     with contextlib.suppress(LeaseExpired), contextlib.ExitStack() as stack:
                         stack.callback(lease.release)
                         stack.callback(self._end_process)
                         return self._serve(lease)
+                elif not told:
+                    console().print(f"track={name}: another launch is tracking this folder.")
+                    told = True
                 elif not self.ending:
                     self.ended.wait(SHORTEST_PAUSE)
                 elif not self.ending.report:  # The other launch shows this one's trials too.

@@ -17,6 +17,8 @@ from launch.tracking.tracker import Tracker
 
 _SECONDS_TO_UPLOAD = 60
 _STEPS = "trial_steps"
+_LONGEST_KEY = 36
+"""W&B refuses a table whose name, with two of these and the run's id, passes 128 characters."""
 
 
 class WeightsAndBiases(Tracker):
@@ -27,6 +29,7 @@ class WeightsAndBiases(Tracker):
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
         if not files.remote(folder):
             os.environ.setdefault("WANDB_DIR", str(folder))
+            os.environ.setdefault("WANDB_DATA_DIR", str(folder / "wandb"))  # Tables to upload.
         import wandb  # pyright: ignore[reportMissingImports]
 
         self._wandb: Any = wandb
@@ -85,7 +88,7 @@ class WeightsAndBiases(Tracker):
 
 def _key(text: str) -> str:
     """Returns a name that is safe in W&B, which makes paths of keys and nests them at dots."""
-    plain = re.sub(r"[^A-Za-z0-9_-]+", "_", text)[:100]
+    plain = re.sub(r"[^A-Za-z0-9_-]+", "_", text)[:_LONGEST_KEY]
     return plain if plain == text else f"{plain}-{hashlib.sha256(text.encode()).hexdigest()[:6]}"
 
 

@@ -31,7 +31,7 @@ from tests.launch import processes, tiny
 SETTING = "permuted-sample-mlp"
 MEAN = "test_accuracy, mean of all trials so far"
 BEST = "test_accuracy, best config so far (optimistic)"
-NO_NETWORK = ("unshare", "-n")
+NO_NETWORK = ("unshare", "-n", "env", "WANDB_MODE=offline", "WANDB_ERROR_REPORTING=false")
 
 
 @functools.cache
@@ -84,8 +84,6 @@ def tracked(tmp_path_factory):
             signal.raise_signal(signal.SIGTERM)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("WANDB_MODE", "offline")
-        patch.setenv("WANDB_ERROR_REPORTING", "false")
         for name in ("CACHE", "CONFIG", "DATA"):
             patch.setenv(f"WANDB_{name}_DIR", str(out.parent / name))
         patch.delenv("WANDB_DIR", raising=False)
@@ -138,8 +136,7 @@ def test_wandb_gets_one_run_that_a_resume_continues(tracked):
     out = tracked[0]
     paths = sorted(out.glob("wandb/offline-run-*/*.wandb"))
     script = Path(__file__).with_name("wandb_records.py")
-    offline = ("env", "WANDB_MODE=offline", "WANDB_ERROR_REPORTING=false")
-    command = [*NO_NETWORK, *offline, sys.executable, script, *paths]
+    command = [*NO_NETWORK, sys.executable, script, *paths]
     first, second = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
 
     def kind(records, name):
@@ -167,6 +164,22 @@ def test_wandb_gets_one_run_that_a_resume_continues(tracked):
             np.testing.assert_allclose(values, expected(method, chart))
     scores = pd.read_csv(out / "report/comparison/scores.csv")[["method", "score"]]
     tiny.close(table(r"report/comparison/scores\.path")[["method", "score"]], scores)
+
+
+def test_wandb_takes_long_names_with_any_characters(tracked, tmp_path):
+    if reason := why_not_wandb():
+        pytest.skip(reason)
+    shutil.copy(tracked[0] / "manifest.json", tmp_path)
+    code = """
+import sys, etils.epath, pandas
+from launch.tracking.wandb import WeightsAndBiases
+tracker, name = WeightsAndBiases(etils.epath.Path(sys.argv[1])), "../é.<b>" + "x" * 200
+for end in "12":
+    tracker.curves(name + end, pandas.DataFrame(dict(chart=name, method=name, task=[0], value=1)))
+tracker.close(True)
+"""
+    subprocess.run([*NO_NETWORK, sys.executable, "-c", code, tmp_path], check=True)
+    assert len(list(tmp_path.glob("wandb/offline-run-*/files/media/table/*/*.json"))) == 2
 
 
 def test_users_text_stays_text_in_tensorboard(tmp_path):
