@@ -2,7 +2,8 @@
 
 Usage: python -m launch.bench key=value ...
 
-  only=[...]         some of: mlp, methods, upgd, resnet, ppo, host, saving, feeding, quick, scaling
+  only=[...]         some of: mlp, methods, upgd, resnet, gpt, ppo, host, saving, feeding, quick,
+                     scaling
   out=bench.json     where the figures go
   configs=8 seeds=2  the pack; raise them to fill an accelerator
   precision=         float32, tf32 or bfloat16; by default what a new sweep gets here
@@ -38,6 +39,7 @@ PARTS = {
         throughput.methods,
         throughput.upgd,
         throughput.resnet,
+        throughput.gpt,
         ppo.ppo,
         launches.host,
         overheads.saving,

@@ -11,8 +11,12 @@ import torch
 from torch import Tensor, nn
 
 from core import ResNet18
+from launch.bench import gpt_pytorch
 from launch.bench.contest import Contender, repeated
 from launch.planning.plan import PackSpec
+
+Problem = tuple[nn.Module, Callable[[Tensor], tuple[Tensor, Tensor]], int]
+"""A model, what gives its logits and the labels for some indices, and the number of examples."""
 
 
 def contender(spec: PackSpec, precision: str, compiled: bool, graphed: bool = False) -> Contender:
@@ -24,23 +28,13 @@ def contender(spec: PackSpec, precision: str, compiled: bool, graphed: bool = Fa
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = precision == "tf32"
     torch.backends.cudnn.benchmark = True
     torch.set_flush_denormal(True)
-    examples, stream = spec.experiment.examples, spec.experiment.stream
-    task = stream.task(0, 0)
     hp: Mapping[str, Any] = spec.configs[0].values
-    inputs, centre, scale, labels = (
-        torch.as_tensor(array, device=device)
-        for array in (examples.inputs, examples.centre, examples.scale, task.targets.astype(int))
-    )
-    model = _model(spec).to(device, memory_format=torch.channels_last)
-    order = torch.randperm(len(centre), device=device) if spec.method.name == "upgd" else None
+    on_text = spec.trial_spec.design.model.integer_inputs
+    model, predict, examples = (_on_text if on_text else _on_images)(spec, device)
 
     def loss(indices: Tensor) -> Tensor:
-        x = (inputs[indices] - centre) * scale
-        x = x if order is None else x[:, order]
-        if spec.trial_spec.design.model is ResNet18:
-            x = x.view(len(x), *examples.shape).permute(0, 3, 1, 2)
         with torch.autocast(device, torch.bfloat16, enabled=precision == "bfloat16"):
-            return nn.functional.cross_entropy(model(x), labels[indices])
+            return nn.functional.cross_entropy(*predict(indices))
 
     prepare: Callable = torch.compile if compiled else lambda function: function
     if spec.method.name == "upgd":
@@ -51,8 +45,8 @@ def contender(spec: PackSpec, precision: str, compiled: bool, graphed: bool = Fa
             model.parameters(), hp["lr"], betas, hp["eps"], hp["l2"], fused=True, capturable=graphed
         )
         update = adam.step
-    forward, size = prepare(loss), stream.batch_size
-    epoch = torch.randperm(len(task.train) // size * size, device=device).view(-1, size)
+    forward, size = prepare(loss), spec.experiment.stream.batch_size
+    epoch = torch.randperm(examples // size * size, device=device).view(-1, size)
     batches = itertools.cycle(epoch)
 
     def train(indices: Tensor) -> None:
@@ -66,6 +60,35 @@ def contender(spec: PackSpec, precision: str, compiled: bool, graphed: bool = Fa
         run(next(batches))
 
     return repeated(step, 1, wait=torch.cuda.synchronize if device == "cuda" else lambda: None)
+
+
+def _on_images(spec: PackSpec, device: str) -> Problem:
+    examples, task = spec.experiment.examples, spec.experiment.stream.task(0, 0)
+    inputs, centre, scale, labels = (
+        torch.as_tensor(array, device=device)
+        for array in (examples.inputs, examples.centre, examples.scale, task.targets.astype(int))
+    )
+    model = _model(spec).to(device, memory_format=torch.channels_last)
+    order = torch.randperm(len(centre), device=device) if spec.method.name == "upgd" else None
+
+    def predict(indices: Tensor) -> tuple[Tensor, Tensor]:
+        x = (inputs[indices] - centre) * scale
+        x = x if order is None else x[:, order]
+        if spec.trial_spec.design.model is ResNet18:
+            x = x.view(len(x), *examples.shape).permute(0, 3, 1, 2)
+        return model(x), labels[indices]
+
+    return model, predict, len(task.train)
+
+
+def _on_text(spec: PackSpec, device: str) -> Problem:
+    stream, model = spec.experiment.stream, gpt_pytorch.Decoder(spec.trial_spec.design).to(device)
+    batches = stream.batches(stream.task(0, 0), 0, 0, 0, stream.steps)
+    inputs, targets = (
+        torch.as_tensor(array.astype(int), device=device).flatten(0, 1)
+        for array in (batches.indices, batches.targets)
+    )
+    return model, lambda at: (model(inputs[at]).flatten(0, 1), targets[at].flatten()), len(inputs)
 
 
 def _graph(train: Callable[[Tensor], None], slot: Tensor) -> Callable[[Tensor], None]:

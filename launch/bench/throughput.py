@@ -18,6 +18,7 @@ from launch.bench.contest import Contender, alternate, peak_bytes
 from launch.planning.plan import PackSpec
 from launch.planning.probe import Probe
 from launch.runtime import backend
+from launch.settings.presets import PRESETS
 from launch.settings.presets.design import METHODS
 
 Figures = dict[str, Any]
@@ -72,6 +73,21 @@ def resnet(options: Options) -> Figures:
     """ResNet-18 under Adam, in the largest pack that is planned."""
     keys = workloads.batched(options.folder, "resnet18", "online", options.configs, options.seeds)
     return _measure({"pack": keys}, options)
+
+
+def gpt(options: Options) -> Figures:
+    """The GPTs of preset=language-quick and preset=nanogpt, in packs of up to `configs`."""
+    figures = {}
+    for preset in ("language-quick", "nanogpt"):
+        (setting,), keys = (
+            PRESETS[preset],
+            workloads.language(options.folder, preset, options.configs),
+        )
+        figures[preset] = found = _measure({"pack": keys}, options)
+        tokens, pack = setting.batch_size * setting.context, found["workloads"]["pack"]
+        rates = {"ours": pack["trial_steps_per_second"], **found["peers"]}
+        found["tokens_per_second"] = {name: tokens * rate for name, rate in rates.items()}
+    return figures
 
 
 def _measure(work: Mapping[str, dict[str, Any]], options: Options, peer: bool = True) -> Figures:

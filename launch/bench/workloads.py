@@ -24,7 +24,7 @@ _MECHANISMS = {
 
 
 def write_data(folder: Path) -> None:
-    """Random pixels and labels, shaped like CIFAR-10, CIFAR-100 and MNIST."""
+    """Random pixels and labels, shaped like CIFAR-10, CIFAR-100 and MNIST, and random tokens."""
     generator = np.random.default_rng(0)
     for name, shape, classes in [
         ("mlp", (32, 32, 3), 10),
@@ -35,6 +35,7 @@ def write_data(folder: Path) -> None:
         labels, test = np.arange(_EXAMPLES) % classes, slice(1000)
         arrays = {"x_train": images, "y_train": labels, "x_test": images[test]}
         np.savez(folder / f"{name}.npz", **arrays, y_test=labels[test], allow_pickle=False)
+    generator.integers(65, size=100_000, dtype="<u2").tofile(folder / "tokens.bin")
 
 
 def batched(folder: Path, model: str, method: str, configs: int, seeds: int) -> dict[str, Any]:
@@ -67,6 +68,19 @@ def streaming(folder: Path, configs: int) -> dict[str, Any]:
         "seeds": 1,
         "measures": ["none"],
         "hp": {"lr": _RATES, "sigma": 0.1, "beta_utility": 0.9999, "weight_decay": 0.01},
+    }
+
+
+def language(folder: Path, preset: str, configs: int) -> dict[str, Any]:
+    """The GPT of a preset under Adam, on as many different tokens as Tiny Shakespeare has."""
+    return {
+        "preset": preset,
+        "dataset": str(folder / "tokens.bin"),
+        "streams": ["stationary"],
+        "methods": ["online"],
+        "configs": configs,
+        "seeds": 1,
+        "hp": _ADAM | {"l2": 0.0, "optimizer.clip": 0.0},
     }
 
 

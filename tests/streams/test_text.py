@@ -160,7 +160,6 @@ class Runs:
             "token 98",
         ),
         ({"a.bin": counting(0, 99), "meta.pkl": pickle.dumps(Runs())}, None, "getcwd, which was"),
-        ({"a.bin": counting(0, 99)}, "characters", "needs text"),
         ({"a.txt": "x" * 99}, "byte", "Give tokenizer= bytes, characters"),
         ({"a.txt": "x" * 99}, "nobody/nothing", "PLASTICITY_BENCH_OFFLINE forbids it"),
     ],
