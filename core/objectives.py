@@ -44,6 +44,20 @@ class Classification(Objective):
         return {"loss": _per_example(loss), "accuracy": _per_example(correct.astype(outputs.dtype))}
 
 
+class NextToken(Classification):
+    """Cross-entropy in nats per token, and the share of tokens whose own logit alone is largest.
+
+    It makes fewer passes over the logits than `Classification`, and no `argmax`.
+    """
+
+    def scores(self, outputs: Outputs, targets: Targets) -> dict[str, PerExample]:
+        chosen = jax.nn.one_hot(targets, outputs.shape[-1], dtype=bool)
+        own = jnp.where(chosen, outputs, 0).sum(-1)
+        correct = own > jnp.where(chosen, -jnp.inf, outputs).max(-1)
+        loss = jax.nn.logsumexp(outputs, -1) - own
+        return {"loss": _per_example(loss), "accuracy": _per_example(correct.astype(outputs.dtype))}
+
+
 class Regression(Objective):
     """The squared error, as a mean over the outputs."""
 

@@ -22,6 +22,8 @@ class Dense(eqx.Module):
     bias: Float[Array, " outputs"]
 
     def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
+        if x.ndim == 3:  # A Transformer's activations stay in one layout from layer to layer.
+            return x @ self.weight.T + self.bias[None, None]
         rows = x.reshape(-1, x.shape[-1])
         # With the weight on the left, vmap merges the configs that share a batch into one wide
         # product, and neither the weight nor its gradient is ever transposed.

@@ -60,7 +60,8 @@ class CausalAttention(Attention):
             q, k, v = (it.astype(jnp.bfloat16) for it in (q, k, v))
             mixed = jax.nn.dot_product_attention(q, k, v, is_causal=True, implementation="cudnn")
         else:
-            mixed = jax.nn.dot_product_attention(q, k, v, is_causal=True)
+            with jax.softmax_custom_jvp(True):  # Its gradient in closed form takes fewer passes.
+                mixed = jax.nn.dot_product_attention(q, k, v, is_causal=True)
         return self.output(mixed.astype(x.dtype).reshape(*x.shape[:2], -1))
 
 

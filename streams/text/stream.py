@@ -20,7 +20,7 @@ from core.data import (
     Unchanged,
 )
 from core.errors import InputError
-from core.objectives import Classification
+from core.objectives import NextToken
 from core.random import host_generator
 from streams import sampling
 from streams.datasets import text
@@ -115,8 +115,8 @@ class TextStream(Stream):
         return self.outputs
 
     @property
-    def objective(self) -> Classification:
-        return Classification()
+    def objective(self) -> NextToken:
+        return NextToken()
 
     @property
     def examples(self) -> TokenExamples:
