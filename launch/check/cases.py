@@ -66,6 +66,12 @@ RESNET = Case(
     | {"model": "resnet18", "widths": [16, 32], "streams": "shuffled", "methods": "online"}
     | {"hp": {"optimizer": "sgd", "lr": [4e-3, 2e-3]} | _DECAY},
 )
+GPT = Case(
+    "GPT",
+    _SHORT
+    | {"preset": "language-quick", "steps": 4, "evaluation": 8, "methods": "online"}
+    | {"hp": _ADAM | _DECAY},
+)
 RESETS = Case(
     "CBP",
     _MLP
@@ -85,7 +91,7 @@ PPO = Case(
     discrete=True,
     counted="online_return",
 )
-CASES = (MLP, RESNET, RESETS, PPO)
+CASES = (MLP, RESNET, GPT, RESETS, PPO)
 
 
 class Outcome(NamedTuple):

@@ -7,6 +7,7 @@ from launch.settings.presets import PRESETS
 from launch.tracking.following import TRACKERS
 from methods import METHODS
 from streams import MODELS, SHIFTS, datasets
+from streams.datasets import text
 from studies.resampling.stopping import MAX_REPEATS
 
 
@@ -18,7 +19,7 @@ def sweep_keys() -> str:
     defaults |= {"margin": "<metric's>", "max_repeats": MAX_REPEATS, "confirm": "better"}
     defaults |= dict.fromkeys(("results", "columns", "repeats", "size", "targets"), "")
     defaults |= dict.fromkeys(("points", "labels", "file", "hp", "shard", "track"), "")
-    names = {"study": studies.NAMES, "preset": PRESETS, "dataset": datasets.NAMES}
+    names = {"study": studies.NAMES, "preset": PRESETS, "dataset": (*datasets.NAMES, *text.NAMES)}
     names |= {"model": MODELS, "streams": SHIFTS, "methods": METHODS, "track": TRACKERS}
     lines = []
     for name, field in keys.FIELDS.items():

@@ -11,10 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 from etils import epath
 
-from core import Design, Model
+from core import Design, Model, nodes_of
 from core.errors import InputError
 from core.nn.model import combined
 from core.nn.named import named_arrays
+from core.nn.transformer import CausalAttention
 from core.nn.wrappers import Wrapper
 from launch.planning.pretrained import Pretrained
 from streams.datasets import hub
@@ -31,6 +32,12 @@ def read(given: Model | Pretrained | epath.Path, design: Design) -> Weights:
             "The model in start= has frozen layers beside its network, as after injection. Its "
             "network alone computes something else, so give the model of another method."
         )
+    if isinstance(given, Model):  # The number of heads does not show in the shapes of the weights.
+        pairs = zip(
+            *(nodes_of(CausalAttention, it) for it in (given, design.outline)), strict=False
+        )
+        for theirs in (theirs.heads for theirs, ours in pairs if theirs.heads != ours.heads):
+            raise InputError(f"The model in start= has {theirs} heads. Give heads={theirs}.")
     if isinstance(given, Pretrained):
         arrays = given.arrays(context=design.input_shape[0])
     else:

@@ -13,6 +13,7 @@ from streams.datasets.dataset import Dataset
 from streams.datasets.target_kinds import UnclearTargetsError
 
 _FORMATS = "an npz file, a Parquet or CSV file or folder, or a folder of images per class"
+_TEXT = "For text or tokens, add model=gpt."
 _FIX = "Correct that and save the data again."
 
 
@@ -33,6 +34,8 @@ def _read_folder(path: Path, size: int | None) -> tuple[Split, Split | None]:
     tables = [file for file in files if file.suffix.lower() == ".parquet"]
     if not tables and not any(file.suffix.lower() in images.SUFFIXES for file in files):
         tables = list(filter(tabular.is_csv, files))
+        if not tables and any(file.suffix.lower() in (".txt", ".bin") for file in files):
+            raise InputError(f"{path} holds no images and no tables. {_TEXT}")
     if tables:
         return tabular.read(*folders.by_split(path, tables), size)
     train, test = image_folder.find(path, files)
@@ -52,4 +55,6 @@ def _read_file(path: Path, size: int | None) -> tuple[Split, Split | None]:
         )
     if start.startswith(b"PAR1") or tabular.is_csv(path):
         return tabular.read([path], [], size)
-    raise InputError(f"{path} is not in a format that can be read. Give dataset= {_FORMATS}.")
+    raise InputError(
+        f"{path} is not in a format that can be read. Give dataset= {_FORMATS}. {_TEXT}"
+    )

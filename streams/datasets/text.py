@@ -73,9 +73,8 @@ class Corpus:
 
 
 def is_text(dataset: str) -> bool:
-    """Returns whether a value of `dataset=` shows by its name that it is text or tokens."""
-    path = Path(dataset)
-    return dataset in NAMES or path.suffix.lower() == ".txt" or tokens.holds_tokens(path)
+    """Returns whether a value of `dataset=` shows by its name that it is text."""
+    return dataset in NAMES or dataset.lower().endswith(".txt")
 
 
 def label(dataset: str) -> str:

@@ -193,7 +193,10 @@ class TextStream(Stream):
                 "domains that `base` has there."
             )
         renamed = np.asarray(task.renamed)
-        if renamed.shape != (self.outputs,) or not np.isin(renamed, range(self.outputs)).all():
+        if (
+            renamed.shape != (self.outputs,)
+            or not 0 <= renamed.min() <= renamed.max() < self.outputs
+        ):
             raise InputError(
                 f"{self.name} must rename each of the {self.outputs:,} tokens to one of them."
             )

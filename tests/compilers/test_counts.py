@@ -80,3 +80,11 @@ def test_ppo_compiles_and_fits(target, tmp_path):
     command = "preset=cartpole", "methods=[online]", "tasks=2"
     (train,) = compiled(target, tmp_path, *command, data=False).query(TRAIN).itertuples()
     assert (train.fits, train.seeds) == (True, 6)
+
+
+def test_a_pack_of_gpts_compiles_for_an_h100(tmp_path):
+    command = "preset=nanogpt", "dataset=pydoc", "widths=[128,512]", "seeds=8"
+    table = compiled("h100", tmp_path, *command)
+    (train,) = table.query(TRAIN).itertuples()
+    assert table["fits"].all()
+    assert train.trials_per_device == 8

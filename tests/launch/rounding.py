@@ -52,7 +52,7 @@ def train(case, factor=1.0):
 
 if __name__ == "__main__":
     jax.config.update("jax_num_cpu_devices", 1)
-    for case in (cases.MLP, cases.RESNET):
+    for case in (cases.MLP, cases.RESNET, cases.GPT):
         exact = train(case)
         least = np.min(cases.gaps(train(case, 1.1), exact), axis=0)
         print(f"{case.name}, learning rates 10% too high: at least {least}", flush=True)

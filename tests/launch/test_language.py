@@ -1,6 +1,7 @@
 """Launches on text: resuming, measures, domains, and starting from a pretrained GPT-2."""
 
 import signal
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -9,9 +10,9 @@ from scipy.special import log_softmax
 
 import launch
 from core.engine.pack import Pack
-from launch.planning import experiment
+from launch.planning import experiment, outputs
 from launch.planning.request import Request
-from launch.settings import keys
+from launch.settings import keys, presets
 from streams.datasets import text
 from tests.launch import tiny, tiny_gpt2
 
@@ -62,6 +63,20 @@ def test_a_loss_is_the_kept_models_in_nats_per_token(continual, corpus):
         loss = -np.take_along_axis(logs, rows[:, 1:, None], -1).mean()
         assert row[column] == pytest.approx(loss, rel=1e-4)
     assert row["test_accuracy"] == (logs.argmax(-1) == rows[:, 1:]).mean()
+
+
+def test_a_kept_gpt_is_no_start_for_one_with_other_heads(continual, tmp_path):
+    given, out, _ = continual
+    start = f"{out}:setting=domains-royal-gpt:seed=0"
+    with pytest.raises(launch.InputError, match=r"has 2 heads\. Give heads=2"):
+        launch.run(**given | {"heads": 1}, start=start, out=tmp_path)
+
+
+def test_text_without_a_language_model_is_told_to_name_one(corpus, tmp_path):
+    (tmp_path / "tokens.bin").write_bytes(bytes(100))
+    for dataset in (corpus, tmp_path / "tokens.bin"):
+        with pytest.raises(launch.InputError, match="For text or tokens, add model=gpt"):
+            launch.run(dataset=dataset, out=tmp_path / "out")
 
 
 def test_other_text_is_refused_in_the_same_folder(continual, corpus, tmp_path):
@@ -185,3 +200,19 @@ def test_keys_pick_a_setting_on_text(given, name, tmp_path, monkeypatch):
     (found,) = experiment.prepare(request.settings(request.preset(checked), checked), checked)
     assert name in (None, found.name)
     assert found.identity["tokenizer"] == ("characters" if "gpt2" in found.name else "bytes")
+
+
+def test_the_manuals_shift_for_text_is_traced_and_its_tasks_are_digested():
+    example = Path(__file__).parents[2] / "docs/examples/my_text_shift.py"
+
+    def digests(tokens):
+        checked = keys.check({"streams": f"{example}:FewRenamed:tokens={tokens}", "tasks": 2})
+        (found,) = experiment.prepare(presets.resolve(presets.for_text(checked), checked), checked)
+        assert (
+            0 < (found.stream.task(0, 1).renamed != np.arange(found.design.outputs)).sum() <= tokens
+        )
+        return outputs.Runs([found]).of_setting(found, {})
+
+    few, many = digests(5), digests(20)
+    assert len(few) == 2
+    assert not outputs.agree(few, many)
