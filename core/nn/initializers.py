@@ -37,6 +37,13 @@ class _FanAverage(Initializer):
         return 2 * self.gain / ((shape[0] + shape[1]) * math.prod(shape[2:]))
 
 
+class _Fixed(Initializer):
+    """An initialiser whose variance is `gain`, whatever the shape."""
+
+    def variance(self, shape: tuple[int, ...]) -> float:
+        return self.gain
+
+
 def _lecun_normal(key: PRNGKeyArray, shape: tuple[int, ...]) -> Parameters:
     draw = jax.nn.initializers.lecun_normal(in_axis=1, out_axis=0)
     return draw(key, shape), jnp.zeros(shape[0])
@@ -66,6 +73,10 @@ def _glorot_uniform(key: PRNGKeyArray, shape: tuple[int, ...]) -> Parameters:
     return draw(key, shape), jnp.zeros(shape[0])
 
 
+def _small_normal(key: PRNGKeyArray, shape: tuple[int, ...]) -> Parameters:
+    return 0.02 * jax.random.normal(key, shape), jnp.zeros(shape[0])
+
+
 lecun_normal = Initializer(_lecun_normal, gain=1)
 """Truncated normal weights, and zero biases."""
 
@@ -81,10 +92,14 @@ he_normal = Initializer(_he_normal, gain=2)
 glorot_uniform = _FanAverage(_glorot_uniform, gain=1)
 """Weights uniform in ±√(6 / (fan-in + fan-out)), and zero biases."""
 
+small_normal = _Fixed(_small_normal, gain=0.02**2)
+"""Normal weights with deviation 0.02, and zero biases, as in GPT-2."""
+
 INITIALIZERS = {
     "lecun_normal": lecun_normal,
     "uniform": uniform,
     "he_uniform": he_uniform,
     "he_normal": he_normal,
     "glorot_uniform": glorot_uniform,
+    "small_normal": small_normal,
 }

@@ -94,6 +94,7 @@ class Pretrained:
             model=setting.model if components.is_own(model.cls) else "gpt2",
             widths=self.widths,
             heads=self.heads,
+            initializer=keys.initializer or "small_normal",  # For the units that a method resets.
             context=min(setting.context, self.context),
             tokenizer=keys.tokenizer or self.source,
         )

@@ -11,6 +11,7 @@ import pytest
 from core import GPT, GPT2, Classification, Design, InputError, tuning
 from core.engine import contract, cost
 from core.engine.trial import TrialSpec
+from core.nn.initializers import small_normal
 from core.rule import Rule
 from launch.runtime import backend
 from launch.settings import components, configs
@@ -40,6 +41,14 @@ def test_no_position_sees_a_later_token_or_another_example(design):
 def test_gpt2_has_the_published_number_of_parameters():
     design = Design(GPT2, (1024,), 50_257, (768, *[3072] * 12), heads=12)
     assert design.parameter_count == 124_439_808
+
+
+def test_gpt2_starts_with_smaller_weights_where_it_adds_to_the_skip_path():
+    design = Design(GPT2, (4,), 8, (64, 64, 64), initializer=small_normal)
+    _, block = jax.jit(design.build)(key=jax.random.key(0)).blocks
+    layers = block.attention.query, block.expand, block.attention.output, block.contract
+    assert [np.std(it.weight) for it in layers] == pytest.approx([0.02, 0.02, 0.01, 0.01], rel=0.05)
+    assert small_normal.variance((64, 64)) == pytest.approx(np.var(block.expand.weight), rel=0.1)
 
 
 def test_a_unit_reaches_the_outputs_by_its_declared_weights_alone():

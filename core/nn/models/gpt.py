@@ -3,12 +3,14 @@
 import abc
 from typing import ClassVar
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from core.errors import InputError
 from core.nn.activations import Activation
+from core.nn.initializers import small_normal
 from core.nn.layers import Dense
 from core.nn.model import Design, Forward, Model
 from core.nn.norms import LayerNorm
@@ -16,7 +18,6 @@ from core.nn.transformer import Tokens, TransformerBlock
 from core.nn.units import Hidden
 
 _HEAD_WIDTH = 32
-_EMBEDDING_DEVIATION = 0.02
 
 
 class Decoder(Model):
@@ -47,8 +48,7 @@ class Decoder(Model):
             )
         keys = iter(jax.random.split(key, 2 + len(units)))
         self.embedding, self.positions = (
-            _EMBEDDING_DEVIATION * jax.random.normal(next(keys), (rows, width))
-            for rows in (design.outputs, context)
+            small_normal(next(keys), (rows, width))[0] for rows in (design.outputs, context)
         )
         self.blocks = tuple(
             TransformerBlock(design, width, size, heads, key=next(keys)) for size in units
@@ -91,9 +91,23 @@ class GPT(Decoder):
 
 
 class GPT2(Decoder):
-    """GPT-2 (Radford et al., 2019): GELU units, and the embedding serves as the output layer."""
+    """GPT-2 (Radford et al., 2019): GELU units, and the embedding serves as the output layer.
+
+    The n layers that add to the skip path start at 1 / √n of the initialiser's weights.
+    """
 
     default_activation: ClassVar = Activation((jax.nn.gelu,))
+
+    def __init__(self, design: Design, *, key: PRNGKeyArray) -> None:
+        super().__init__(design, key=key)
+
+        def adding(blocks: tuple[TransformerBlock, ...]) -> list[Array]:
+            return [
+                it.weight for block in blocks for it in (block.attention.output, block.contract)
+            ]
+
+        scale = len(adding(self.blocks)) ** -0.5
+        self.blocks = eqx.tree_at(adding, self.blocks, replace_fn=lambda weight: scale * weight)
 
     def logits(self, x: Tokens) -> Float[Array, "batch tokens vocabulary"]:
         return x @ self.embedding.T

@@ -99,7 +99,7 @@ NANOGPT = (
         heads=4,
         validation=0,
         evaluation=2000,
-        initializer="uniform",
+        initializer="small_normal",
         spaces=_PRETRAINING | {"lr": 1e-3, "beta2": 0.99, "optimizer.warmup": 0.05},
     ),
 )
