@@ -16,24 +16,24 @@ from studies import schema
 from studies.figures import lines
 from studies.figures.adaptation import by_method
 from studies.figures.canvas import Canvas
+from studies.report.brief import Brief
 from studies.report.report import Plot, Report, stacked
 from studies.resampling import online
 from studies.resampling.intervals import Limits
 from studies.resampling.online import ChosenConfigs
-from studies.resampling.selection import Draws
 from studies.schema import UNDECIDED
 from studies.table.criterion import Analysis
 from studies.table.grid import Grid
-from studies.table.labels import Labels
 from studies.table.needs import Needs
 from studies.table.sweep import Results, Sweep, shortfall
-from studies.text.wording import count, listing, spoken
+from studies.text.wording import capital, count, listing, quantity
 
 NEEDS = Needs(points=10)
 
 _MOST_PANELS = 8
 """With more methods and settings than this, the page leads with the figure `late`."""
 
+_CLAIMS = {it: f"{{who}} learn{{s}} late tasks {it} than early ones" for it in ("worse", "better")}
 _SIGNS = {"online_accuracy": 1, "online_return": 1, "online_loss": -1}
 
 
@@ -46,9 +46,9 @@ def run(
     """
     sweep = Sweep.of(results, **analysis)
     grids, notes = sweep.grids_for("adaptation", _lacks)
-    labels, curves, changes, findings, short = Labels.of(sweep), [], [], {}, {}
+    brief, curves, changes, findings = Brief(sweep), [], [], {}
     for grid in grids:
-        chosen = ChosenConfigs.of(grid, Draws(draws, seed))
+        chosen = ChosenConfigs.of(grid, draws, seed)
         measure, columns = _recorded(grid) or ("", [])
         values, span = _values(chosen, measure, columns), max(1, grid.tasks // 4)
         early, late = values[:, :, :span].mean(axis=2), values[:, :, -span:].mean(axis=2)
@@ -63,10 +63,9 @@ def run(
         change["verdict"] = change["verdict"].replace({"falls": "worse", "rises": "better"})
         changes.append(change.assign(metric=measure))
         findings[grid.setting] = _finding(grid, change, measure, span)
-        short[grid.setting] = _short(change, labels)
     tables = {"changes": stacked(changes), "curves": stacked(curves)}
-    measures = " or ".join(sorted(map(spoken, {*tables["curves"]["metric"]})))
-    how = "Each seed has the config that the other seeds choose. Intervals: 95% over seeds."
+    measures = " or ".join(sorted(map(sweep.quantity, {*tables["curves"]["metric"]})))
+    how = f"{online.HELD_OUT} Intervals: 95% over seeds."
     plots = {
         "curves": Plot(
             f"{measures.capitalize()} within a task, averaged over the first and over the last "
@@ -82,8 +81,11 @@ def run(
         name="adaptation",
         question="Are late tasks learned as fast as early ones?",
         findings=findings,
-        short=labels.merged(short),
-        summary=tables["changes"][["setting", "method", "early", "late", "change", "verdict"]],
+        short=brief.finding(tables["changes"], _CLAIMS, "{who} learns late tasks better or worse"),
+        **brief.estimates(
+            tables["changes"], "change", f"mean {measures} in late tasks minus early ones"
+        ),
+        advice="Next: study=diagnostics tells this from a change in the tasks themselves.",
         tables=tables,
         plots={
             name: plots[name]
@@ -97,7 +99,7 @@ def _late(sweep: Sweep, curves: pd.DataFrame) -> Canvas:
     measures = sorted({*curves["metric"]})
     name = measures[0] if len(measures) == 1 else "online_score"
     table = curves[curves["tasks"] == "late"].rename(columns={"score": name})
-    return lines.by_method(sweep, table, "progress", {name: spoken(name).capitalize()})
+    return lines.by_method(sweep, table, "progress", {name: capital(sweep.quantity(name))})
 
 
 def _recorded(grid: Grid) -> tuple[str, list[str]] | None:
@@ -132,7 +134,7 @@ def _values(
     """The chosen configs' curves. A diverged trial gets the worst value of any."""
     values = _SIGNS[measure] * np.stack([chosen.grid.values(name) for name in columns], axis=-1)
     values = np.where(np.isfinite(values), values, values[np.isfinite(values)].min())
-    return _SIGNS[measure] * values[chosen.choices, np.arange(chosen.grid.seeds)[:, None]]
+    return _SIGNS[measure] * chosen.tuned.curves(values)
 
 
 def _curve(
@@ -147,26 +149,22 @@ def _curve(
 
 
 def _finding(grid: Grid, changes: pd.DataFrame, measure: str, span: int) -> str:
-    compared = f"mean {spoken(measure)} in the last {count(span, 'task')} against the first"
+    changes = changes[changes["method"].isin(grid.contenders)].sort_values(["change", "method"])
+    compared = (
+        f"mean {quantity(measure, grid.text)} in the last {count(span, 'task')} against the first"
+    )
     claims = [
-        f"{verdict} than early ones by "
-        + listing((f"{m} ({it:+.3f})" for m, it in rows[["method", "change"]].to_numpy()), 12)
+        f"Late tasks are learned {verdict} than early ones: "
+        + listing(
+            (f"by {abs(it):.3f} for {m}" for m, it in rows[["method", "change"]].to_numpy()), 12
+        )
         for verdict in ("worse", "better")
-        if len(rows := changes[changes["verdict"] == verdict].sort_values(["change", "method"]))
+        if len(rows := changes[changes["verdict"] == verdict])
     ]
     if not claims:
-        return f"{count(grid.seeds, 'seed')} cannot tell for any method, by the {compared}."
+        return f"The data cannot tell for any method, by the {compared}."
     rest = " For the other methods the data cannot tell." * (UNDECIDED in {*changes["verdict"]})
     return (
-        f"Late tasks are learned {', and '.join(claims)}. In brackets is the {compared}, which "
-        f"also moves if the tasks get harder or easier.{rest}"
+        f"{'. '.join(claims)}. That is the {compared}, which also moves if the tasks get harder "
+        f"or easier.{rest}"
     )
-
-
-def _short(changes: pd.DataFrame, labels: Labels) -> str:
-    claims = [
-        f"{verdict} by {labels.some(sorted(methods))}"
-        for verdict in ("worse", "better")
-        if len(methods := changes.loc[changes["verdict"] == verdict, "method"])
-    ]
-    return f"Late tasks are learned {', and '.join(claims)}." if claims else "The data cannot tell."

@@ -8,13 +8,15 @@ cheap one's. Cost counts all steps, the winner's held-out trials included, over 
 import math
 from collections.abc import Iterator
 from functools import partial
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
 from studies.figures import frontier
+from studies.report import amounts
+from studies.report.brief import Brief
 from studies.report.report import Plot, Report, stacked
 from studies.resampling import losses, race
 from studies.resampling.held_out import HeldOut
@@ -23,9 +25,7 @@ from studies.resampling.noise import CANNOT_TELL, configs_differ
 from studies.resampling.selection import Draws, at, larger_half, mean_over
 from studies.table.criterion import Analysis
 from studies.table.grid import ALL, Grid
-from studies.table.labels import Labels
 from studies.table.sweep import Results, Sweep, shortfall
-from studies.text.wording import spoken
 
 _SHARES = (0.1, 0.25, 0.5)
 
@@ -57,8 +57,7 @@ def run(
         name="budget",
         question="What does a cheaper search lose?",
         findings=findings,
-        short=Labels.of(sweep).short(findings, partial(_short, overall)),
-        summary=overall[["setting", "search", "cost_share", "regret"]],
+        **_printed(Brief(sweep), table, stacked(lost)),
         tables={"regret": table, "loss": stacked(lost)},
         plots={
             "regret": Plot(
@@ -126,10 +125,28 @@ def _searches(
     yield "race", cost, race.winners(grid, method, np.argsort(places, axis=1), draws)
 
 
-def _short(overall: pd.DataFrame, setting: str) -> str:
-    rows = overall[overall["setting"] == setting].set_index("search")
-    share, regret = rows["cost_share"]["race"] / rows["cost_share"]["full"], rows["regret"]["race"]
-    return f"A race takes {share:.0%} of the steps, and loses {regret:z.3f} on average."
+def _printed(brief: Brief, regrets: pd.DataFrame, lost: pd.DataFrame) -> dict[str, Any]:
+    own = regrets.merge(brief.subjects(lost)[["setting", "method"]])
+    means = own.groupby(["search", "setting"])[["cost_share", "regret"]].mean()
+    shares = means["cost_share"]["race"] / means["cost_share"]["full"]
+    ends = " to ".join(dict.fromkeys(f"{share:.0%}" for share in (shares.min(), shares.max())))
+    losing = brief.claims(lost, {losses.LOSES: "It chooses a worse config for {who}"})
+    verdict = "The data cannot tell whether it chooses worse configs."
+    if (brief.subjects(lost)["verdict"] == losses.ENOUGH).all():
+        verdict = "It chooses configs that are about as good."
+    return {
+        "short": f"A race, which drops poor configs early, takes {ends} of a full search's steps. "
+        + "".join(losing or verdict),
+        "summary": brief.by_setting(
+            {"setting": setting, "Steps taken": f"{share:.0%}"}
+            | {"Cost": brief.shown(means["regret"]["race"][setting], str(setting))}
+            for setting, share in shares.items()
+        ),
+        "legend": f"A race against a full search. Costs are in {brief.sweep.measure}:",
+        "advice": "Next: keep the full search where a race chooses worse."
+        if losing
+        else "Next: search=race trains a sweep in this way.",
+    }
 
 
 def _finding(grid: Grid, overall: pd.DataFrame, lost: pd.DataFrame, settings: int) -> str:
@@ -138,18 +155,19 @@ def _finding(grid: Grid, overall: pd.DataFrame, lost: pd.DataFrame, settings: in
     rows = overall[overall["setting"] == grid.setting].set_index("search")
     cost, regret = rows["cost_share"], rows["regret"]["race"]
     sentences = [
-        f"A race takes {cost['race'] / cost['full']:.0%} of the full search's steps, which is "
-        f"{cost['race']:.0%} of the table's. As a mean over methods, its choice loses "
-        f"{grid.shown(regret)} in held-out {spoken(grid.metric)}."
+        f"A race takes {cost['race'] / cost['full']:.0%} of the full search's steps. "
+        "Averaged over methods, its choice loses "
+        f"{grid.shown(regret)} in held-out {grid.measure}."
     ]
+    lost = lost[lost["method"].isin(grid.contenders)]
     losing, rest = (lost[(lost["verdict"] == losses.LOSES) == side] for side in (True, False))
     if len(losing):
-        sentences.append(f"It loses {losses.amounts(grid, losing)}.")
+        sentences.append(f"It loses {amounts.costs(grid, losing)}.")
     if len(rest):
         worst = rest.sort_values(["high", "method"]).iloc[-1]
-        whose = f" (the bound for {worst['method']})" if worst["high"] > grid.tolerance else ""
+        whose = f" That bound is set by {worst['method']}." * bool(worst["high"] > grid.tolerance)
         sentences.append(
             f"No {'other ' * bool(len(losing))}method loses more than "
-            f"{grid.shown(worst['high'], up=True)}{whose}."
+            f"{grid.shown(worst['high'], up=True)} in {grid.measure}.{whose}"
         )
     return " ".join(sentences)

@@ -7,56 +7,65 @@ from typing import Unpack
 import pandas as pd
 
 from studies.figures import dots, heatmaps, lines
-from studies.report import costs, edges, latex, settling, verdicts
+from studies.report import costs, edges, latex, settling, standings, verdicts
+from studies.report.brief import Brief
 from studies.report.report import Plot, Report, stacked
 from studies.resampling.contest import Contest, contests
 from studies.resampling.intervals import spread
+from studies.resampling.online import HELD_OUT, ChosenConfigs
 from studies.resampling.rankings import kendall_tau
 from studies.resampling.selection import Draws, settled
 from studies.store.fresh import CONFIG
 from studies.table.criterion import Analysis
 from studies.table.grid import Grid
-from studies.table.labels import Labels
 from studies.table.sweep import Results, Sweep, shortfall
+from studies.text.wording import capital
 
 
 def run(
     results: Results, *, draws: int = 1000, seed: int = 0, **analysis: Unpack[Analysis]
 ) -> Report:
     """Tunes each method on half of the seeds and reports it on the rest; tests pairs of them."""
-    sweep = Sweep.of(results, **analysis)
-    return edges.added(settling.report(sweep) or _of_fixed_table(sweep, draws, seed), sweep)
+    brief = Brief(Sweep.of(results, **analysis))
+    report = settling.report(brief, draws, seed) or _of_fixed_table(brief, draws, seed)
+    return edges.added(report, brief)
 
 
-def _of_fixed_table(sweep: Sweep, draws: int, seed: int) -> Report:
+def _of_fixed_table(brief: Brief, draws: int, seed: int) -> Report:
+    sweep = brief.sweep
     grids, notes = sweep.grids_for("comparison", partial(shortfall, seeds=2))
     by_setting = contests(sweep, grids, draws, seed)
     main, held = [each[0] for each in by_setting], list(itertools.chain(*by_setting))
-    labels, cost = Labels.of(sweep), costs.table(sweep, grids)
+    cost, focused = costs.table(sweep, grids), standings.of_focus(brief, main)
     tables = {
         "scores": stacked(contest.scores for contest in held).merge(cost, how="left"),
         "differences": stacked(contest.against_baseline for contest in held),
+        "focus": focused,
         "overall": main[0].family.overall,
         "pairs": stacked(contest.all_pairs for contest in held),
         "rank_agreement": _rank_agreement(held),
         "best_configs": stacked(_best_configs(grid, Draws(draws, seed)) for grid in grids),
-        "curves": stacked(contest.curves() for contest in held),
+        "curves": stacked(ChosenConfigs(contest.tuned).of_metric() for contest in held),
     }
-    leaders = pd.concat(contest.scores.sort_values(["rank", "method"]) for contest in main)
+    typeset = {"scores": latex.scores(sweep, main, cost)}
+    if len(tables["differences"]):
+        typeset["differences"] = latex.differences(sweep, main)
+    how = "as chosen on all seeds"
+    typeset["best_configs"] = latex.configs(sweep, "best_configs", tables["best_configs"], how)
+    undecided = [brief.subjects(verdicts.against_reference(it)) for it in main]
     return Report(
         name="comparison",
         question="Which method is better?",
-        findings={contest.grid.setting: verdicts.in_one_setting(contest) for contest in main},
+        findings={
+            contest.grid.setting: verdicts.in_one_setting(contest, focused) for contest in main
+        },
         overall=verdicts.over_settings(tables["overall"], grids),
-        short=verdicts.in_short(main, tables["overall"], labels),
-        summary=leaders.merge(cost, how="left").filter(
-            ["setting", "method", "score", "ci_low", "ci_high", *costs.RELATIVE]
-        ),
+        **standings.printed(brief, main, focused, cost),
         tables={name: table for name, table in tables.items() if len(table)},
         plots=_plots(sweep, tables, main),
         notes=notes,
-        latex={"scores": latex.scores(main, cost, labels)},
-        advice=verdicts.advice(sweep, main, [verdicts.against_reference(it) for it in main]),
+        latex=typeset,
+        advice=verdicts.advice(sweep, main, undecided),
     )
 
 
@@ -124,10 +133,9 @@ def _plots(sweep: Sweep, tables: dict[str, pd.DataFrame], main: list[Contest]) -
             after="Figure 14",
         )
     if any(contest.grid.tasks > 1 for contest in main):
-        metrics = sweep.measure.capitalize()
+        metrics = capital(sweep.measure)
         plots["curves"] = Plot(
-            f"{metrics} over tasks, each seed with the configs that other seeds choose. Intervals: "
-            "95% over seeds.",
+            f"{metrics} over tasks. {HELD_OUT} Intervals: 95% over seeds.",
             partial(
                 lines.by_method, sweep, on_metric(tables["curves"]), "task", {"accuracy": metrics}
             ),

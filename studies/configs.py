@@ -8,13 +8,15 @@ That count needs scores whose noise is within the tolerance, or luck would pass 
 """
 
 from functools import partial
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
 from studies.figures import lines
+from studies.report import amounts
+from studies.report.brief import Brief
 from studies.report.report import Plot, Report, stacked
 from studies.resampling.held_out import chosen, splits
 from studies.resampling.intervals import LEVEL, Columns, spread
@@ -23,7 +25,6 @@ from studies.resampling.rankings import ranks
 from studies.resampling.selection import SHUFFLES, Draws, larger_half, mean_over, settled
 from studies.table.criterion import Analysis
 from studies.table.grid import ALL, Grid
-from studies.table.labels import Labels
 from studies.table.sweep import Results, Sweep, shortfall
 from studies.text.wording import NULL_CONTROL, count, listing
 
@@ -51,7 +52,7 @@ def run(
     if split := [grid for grid in grids if grid.seeds > 1]:
         held_out = stacked(_held_out(grid, Draws(draws, seed), replacement) for grid in split)
         equal = stacked(_equal_budget(grid, held_out) for grid in split)
-        short = stacked(_shortfall(grid, Draws(draws, seed)) for grid in split)
+        short = stacked(_shortfall(grid, Draws(draws, seed), len(grids)) for grid in split)
         tables |= {"held_out": held_out, "equal_budget": equal, "shortfall": short}
         for grid in split:
             own = (table[table["setting"] == grid.setting] for table in (held_out, short, equal))
@@ -76,16 +77,11 @@ def run(
         partial(lines.by_method, sweep, expected, "configs", best),
         after="Figure 12",
     )
-    overall = tables.get("held_out", expected)
-    overall = overall[overall["method"] == ALL]
-    most = overall.groupby("setting")["configs"].transform("max")
-    shown = overall["configs"].isin([1, 2, 5, 10, 20, 50, 100]) | (overall["configs"] == most)
     return Report(
         name="configs",
         question="How many configs does a search need?",
         findings={grid.setting: findings[grid.setting] for grid in grids},
-        short=Labels.of(sweep).short(findings, partial(_short, tables.get("shortfall"))),
-        summary=overall.loc[shown, ["setting", "configs", "expected_best", "gain"]],
+        **_printed(Brief(sweep), grids, tables),
         tables=tables,
         plots=plots,
         notes=notes,
@@ -160,7 +156,7 @@ def _table(grid: Grid, columns: dict[str, Columns]) -> pd.DataFrame:
     return pd.concat(frames)
 
 
-def _shortfall(grid: Grid, draws: Draws) -> pd.DataFrame:
+def _shortfall(grid: Grid, draws: Draws, settings: int) -> pd.DataFrame:
     """The chance that a new search of n configs has none that is about as good as our choice."""
     selection, merit = grid.selection(), grid.merit()
     halves, frames = splits(grid.seeds, larger_half(grid.seeds), draws), []
@@ -178,7 +174,9 @@ def _shortfall(grid: Grid, draws: Draws) -> pd.DataFrame:
             "seed_error": error,
         }
         frames.append(pd.DataFrame({"setting": grid.setting, "method": method, **columns}))
-    return pd.concat(frames)
+    table = pd.concat(frames)
+    safe = table["conclusive"] & (table["p_short"] <= _RISK)
+    return table.assign(enough=safe & configs_differ(grid, settings))
 
 
 def _near_best(
@@ -212,8 +210,8 @@ def _equal_budget(grid: Grid, held_out: pd.DataFrame) -> pd.DataFrame:
 def _rise(grid: Grid, table: pd.DataFrame) -> str:
     best = table.loc[(table["setting"] == grid.setting) & (table["method"] == ALL), "expected_best"]
     return (
-        f"{grid.criterion} goes from {grid.shown(best.iloc[0])} with one config to "
-        f"{grid.shown(best.iloc[-1])} with {len(best)}"
+        f"{grid.judged} goes from {grid.shown(best.iloc[0])} with one config to "
+        f"{grid.shown(best.iloc[-1])} with {len(best)} configs"
     )
 
 
@@ -240,30 +238,52 @@ def _adaptive(grid: Grid) -> str:
     )
 
 
-def _short(short: pd.DataFrame | None, setting: str) -> str:
-    if short is None or (rows := short[short["setting"] == setting]).empty:
-        return "One seed cannot tell."
-    safe = rows[rows["conclusive"] & (rows["p_short"] <= _RISK)].drop_duplicates("method")
-    if safe.empty:
-        return "The search is too small to tell."
-    methods = rows["method"].nunique()
-    whom = "every method" if len(safe) == methods else f"{len(safe)} of {methods} methods"
-    return f"A search of {count(safe['configs'].max(), 'config')} is enough for {whom}."
+def _printed(brief: Brief, grids: list[Grid], tables: dict[str, pd.DataFrame]) -> dict[str, Any]:
+    keys = ["setting", "method"]
+    needed = pd.DataFrame(
+        [(it.setting, name) for it in grids for name in it.tuned], columns=pd.Index(keys)
+    )
+    least = tables.get("shortfall", needed.assign(configs=0, enough=False)).query("enough")
+    needed = needed.join(least.groupby(keys)["configs"].min().rename("needed"), on=keys)
+    beside = {}
+    for grid in grids:
+        curves = tables["held_out" if grid.seeds > 1 else "expected_best"].merge(
+            brief.subjects(needed)[keys]
+        )
+        best = curves[curves["setting"] == grid.setting].groupby("method")["expected_best"]
+        gain = grid.sign * (best.last() - best.first()).mean()
+        beside[grid.setting] = {"Gain from tuning": brief.shown(gain, grid.setting)}
+    reason = f"{LEVEL:.0%} of such searches end within {{tolerance}} of the best config"
+    more = 2 * max(max(grid.budgets.values()) for grid in grids)
+    advice = "Next: study=importance says which hyperparameters matter."
+    if brief.subjects(needed)["needed"].hasnans:
+        advice = f"Next: a larger random search (configs={more}) or more seeds may tell."
+    return amounts.printed(brief, needed, "config", reason, beside) | {
+        "legend": f"Gains are in {brief.sweep.measure}, over one random config:",
+        "advice": advice,
+    }
 
 
 def _finding(grid: Grid, held_out: pd.DataFrame, short: pd.DataFrame, equal: pd.DataFrame) -> str:
     sentences = [f"Averaged over methods, held-out {_rise(grid, held_out)}."]
-    safe = short[short["conclusive"] & (short["p_short"] <= _RISK)].drop_duplicates("method")
+    short = short if (control := short["method"].isin(grid.controls)).all() else short[~control]
+    safe = short[short["enough"]].drop_duplicates("method")
     if len(safe):
         most = safe.sort_values(["configs", "p_short"]).iloc[-1]
-        whom = "every method" if len(safe) == len(grid.tuned) else listing(safe["method"], 12)
+        whom = (
+            "every method"
+            if len(safe) == short["method"].nunique()
+            else listing(safe["method"], 12)
+        )
         sentences.append(
             f"A search of {count(most['configs'], 'config')} is enough for {whom}: its chance of "
-            f"ending more than {grid.tolerance:g} short is at most {_RISK:.0%}."
+            f"ending more than {grid.tolerance:g} short of the best config is at "
+            f"most {_RISK:.0%}."
         )
         if safe["configs"].nunique() > 1:
             sentences.append(
-                f"{most['method']} needs the most, and some only {safe['configs'].min()}."
+                f"{most['method']} needs the most configs, and some methods "
+                f"only {safe['configs'].min()}."
             )
     rest = short[~short["method"].isin(safe["method"])].drop_duplicates("method", keep="last")
     if len(noisy := rest[rest["seed_error"] > grid.tolerance]):
@@ -280,10 +300,10 @@ def _finding(grid: Grid, held_out: pd.DataFrame, short: pd.DataFrame, equal: pd.
         ]
         sentences.append(
             f"The pool is too small to tell for {listing(rest['method'], 12)}: search more "
-            f"configs. For {fewest['method']}, {fewest['near_best']} of {fewest['configs']} came "
-            f"within {grid.tolerance:g} of the best{_risk(half.iloc[0])}."
+            f"configs. For {fewest['method']}, {fewest['near_best']} of {fewest['configs']} "
+            f"configs came within {grid.tolerance:g} of the best{_risk(half.iloc[0])}."
         )
-    if len(set(grid.budgets.values())) > 1:
+    if len({grid.budgets[name] for name in grid.contenders}) > 1:
         moved = equal.loc[equal["rank"] != equal["rank_with_all_configs"], "method"]
         change = f"{listing(moved)} change places" if len(moved) else "the methods keep their order"
         budget = count(equal["configs"].iloc[0], "config")
@@ -294,4 +314,5 @@ def _finding(grid: Grid, held_out: pd.DataFrame, short: pd.DataFrame, equal: pd.
 def _risk(row: pd.Series) -> str:
     if row["near_best"] == 1:
         return ", so that a new search may well end elsewhere"
-    return f", so that a search of {row['configs']} falls short {row['p_short']:.0%} of the time"
+    search = count(row["configs"], "config")
+    return f", so that a search of {search} falls short {row['p_short']:.0%} of the time"

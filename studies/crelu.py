@@ -2,20 +2,20 @@
 
 import itertools
 from functools import partial
-from typing import Unpack
+from typing import Any, Unpack
 
 import pandas as pd
 
 from studies.figures import dots
-from studies.report import costs, verdicts
+from studies.report import costs, standings, verdicts
+from studies.report.brief import Brief
 from studies.report.report import Plot, Report, stacked
 from studies.resampling.contest import Contest, contests
-from studies.schema import UNDECIDED
 from studies.table.criterion import Analysis
 from studies.table.grid import Grid
-from studies.table.labels import Labels
 from studies.table.needs import Needs
 from studies.table.sweep import Results, Sweep, shortfall
+from studies.text.wording import listing
 
 _WIDE, _MATCHED = "crelu", "crelu_matched"
 
@@ -30,17 +30,15 @@ def run(
     grids, notes = sweep.grids_for("crelu", _lacks)
     by_setting = contests(sweep, grids, draws, seed)
     main, held = [each[0] for each in by_setting], list(itertools.chain(*by_setting))
-    labels = Labels.of(sweep)
     sizes = costs.table(sweep, grids).reindex(columns=["setting", "method", "parameters"])
     sizes = sizes.astype({"parameters": "Int64"})
     scores = stacked(contest.scores for contest in held).merge(sizes, how="left")
-    differences, tested = (stacked(map(_differences, some)) for some in (held, main))
+    differences = stacked(map(_differences, held))
     return Report(
         name="crelu",
         question="Does CReLU gain from its activation, or from its extra parameters?",
         findings={contest.grid.setting: _finding(contest, sizes) for contest in main},
-        short=labels.merged({it.grid.setting: _short(it, labels) for it in main}),
-        summary=tested[["setting", "method", "against", "difference", "verdict", "about"]],
+        **_printed(Brief(sweep), [_differences(it) for it in main]),
         tables={"scores": scores, "differences": differences},
         plots={
             "scores": Plot(
@@ -69,26 +67,23 @@ def _differences(contest: Contest) -> pd.DataFrame:
     return contest.judge(pairs or [(_MATCHED, m) for m in methods if m != _MATCHED])
 
 
-def _short(contest: Contest, labels: Labels) -> str:
-    row = _differences(contest).iloc[0]
-    return f"{_claim(row, labels.method(row['method']), labels.method(row['against']))}."
-
-
-def _claim(row: pd.Series, first: str, second: str) -> str:
-    if row["verdict"] == UNDECIDED:
-        return f"The data cannot tell {first} from {second}{verdicts.scope(row['about'])}"
-    return f"{first} is {row['verdict']} than {second}{verdicts.scope(row['about'])}"
+def _printed(brief: Brief, differences: list[pd.DataFrame]) -> dict[str, Any]:
+    """The answer rests on each setting's first pair, which is CReLU and its narrower self."""
+    rows = pd.concat(it[:1] for it in differences)
+    method, other = brief.who(rows["method"]), brief.who(rows["against"])
+    found = standings.claims(brief, rows, other)
+    narrowed = " Matched means narrowed to the parameter count of the other methods."
+    return {
+        "short": (" ".join(found) or f"The data cannot tell {method} from {other}.") + narrowed,
+        **brief.differences(rows, f"{brief.sweep.measure} of {method} minus the other method's"),
+    }
 
 
 def _finding(contest: Contest, sizes: pd.DataFrame) -> str:
     grid, rows = contest.grid, _differences(contest)
-    counts = sizes[sizes["setting"] == grid.setting].dropna().set_index("method")["parameters"]
-    counted = {method: f"{method} ({n:,} parameters)" for method, n in counts.items()}
-    sentences = []
-    for _, row in rows.iterrows():
-        # A count is given where its method is first named.
-        first, second = (counted.pop(row[side], row[side]) for side in ("method", "against"))
-        claim = _claim(row, first, second)
-        size, low, high = (grid.shown(row[name], "+") for name in ("difference", "low", "high"))
-        sentences.append(f"{claim}: {size} in {grid.criterion} (95% interval {low} to {high}).")
+    sentences = [verdicts.difference(grid, row) for _, row in rows.iterrows()]
+    own = sizes[(sizes["setting"] == grid.setting) & sizes["method"].isin([_WIDE, _MATCHED])]
+    counts = own.dropna().sort_values("method")[["method", "parameters"]].to_numpy()
+    if len(counts):
+        sentences.append(f"{listing(f'{method} has {n:,} parameters' for method, n in counts)}.")
     return " ".join([*sentences, *verdicts.limits(contest, rows)])

@@ -5,7 +5,7 @@ over tasks is lost plasticity.
 """
 
 from functools import partial
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -13,29 +13,30 @@ from jaxtyping import Float
 
 from studies import schema
 from studies.figures import lines
+from studies.report import trends
+from studies.report.brief import Brief
 from studies.report.report import Plot, Report, stacked
 from studies.resampling import online
 from studies.resampling.intervals import LEVEL, Limits
 from studies.resampling.online import ChosenConfigs
 from studies.resampling.paired import holm
-from studies.resampling.selection import Draws
+from studies.schema import CONTROL, UNDECIDED
 from studies.table.criterion import Analysis
 from studies.table.grid import Grid
-from studies.table.labels import Labels
 from studies.table.needs import Needs
 from studies.table.sweep import Results, Sweep, shortfall
-from studies.text.wording import listing, spoken
+from studies.text.wording import capital, listing
 
-_CONTROL = "full_reset"
 _GAP = "gap_to_full_reset"
+_GROWS, _MOST = "grows", "grows most"
 _PLOTS = {
     "units": ("dormant_share", "dead_share", "units_reset"),
     "ranks": ("effective_rank", "stable_rank"),
     "norms": ("weight_norm", "gradient_norm", "distance_from_init"),
 }
 _CAPTION = (
-    "at each task's end. Each seed has the config that the other seeds choose, and diverged "
-    "trials leave a hole. Intervals: 95% over seeds."
+    f"at each task's end. {online.HELD_OUT} What a diverged trial did not record is left out. "
+    "Intervals: 95% over seeds."
 )
 _NAMES = {
     "dormant_share": "Share of dormant units",
@@ -45,7 +46,7 @@ _NAMES = {
 
 Curves = dict[str, Float[np.ndarray, "seed method task"]]
 
-NEEDS = Needs(controls=(_CONTROL,), measures=("diagnostics",))
+NEEDS = Needs(controls=(CONTROL,), measures=("diagnostics",))
 
 
 def run(
@@ -54,25 +55,21 @@ def run(
     """Table `curves` has every measure over tasks, and `changes` its fall from first to last."""
     sweep = Sweep.of(results, **analysis)
     grids, notes = sweep.grids_for("diagnostics", _lacks)
-    labels, curves, changes, findings, short = Labels.of(sweep), [], [], {}, {}
+    curves, changes, findings = [], [], {}
     for grid in grids:
-        chosen = ChosenConfigs.of(grid, Draws(draws, seed))
+        chosen = ChosenConfigs.of(grid, draws, seed)
         values = _curves(chosen)
         curves.append(chosen.curves(np.arange(grid.tasks), _limits(grid, values), **values))
         changes.append(_changes(chosen, values, len(grids)))
-        findings[grid.setting] = " ".join(
-            [_finding(grid, changes[-1]), *_dormancy(grid, values, len(grids))]
-        )
-        short[grid.setting] = _short(grid, changes[-1], labels)
+        if "dormant_share" in values:
+            changes[-1]["dormancy_verdict"] = _dormancy(grid, values["dormant_share"], len(grids))
+        findings[grid.setting] = _finding(grid, changes[-1])
     tables = {"changes": stacked(changes), "curves": stacked(curves)}
     return Report(
         name="diagnostics",
         question="What happens inside the networks?",
         findings=findings,
-        short=labels.merged(short),
-        summary=tables["changes"][
-            ["setting", "method", "change", "change_low", "change_high", "verdict"]
-        ],
+        **_printed(Brief(sweep), grids, tables["changes"]),
         tables=tables,
         plots=_plots(sweep, grids, tables["curves"]),
         notes=notes,
@@ -103,12 +100,12 @@ def _lacks(grid: Grid) -> str | None:
 
 
 def _curves(chosen: ChosenConfigs) -> Curves:
-    grid, seeds = chosen.grid, np.arange(chosen.grid.seeds)[:, None]
+    grid = chosen.grid
     accuracy = chosen.values(grid.metric)
     curves = {"accuracy": accuracy}
-    if _CONTROL in grid.methods:
-        curves[_GAP] = accuracy - accuracy[:, [list(grid.methods).index(_CONTROL)]]
-    return curves | {name: grid.values(name)[chosen.choices, seeds] for name in _measures(grid)}
+    if CONTROL in grid.methods:
+        curves[_GAP] = accuracy - accuracy[:, [list(grid.methods).index(CONTROL)]]
+    return curves | {name: chosen.tuned.curves(grid.values(name)) for name in _measures(grid)}
 
 
 def _limits(grid: Grid, curves: Curves) -> dict[str, Limits]:
@@ -132,42 +129,65 @@ def _changes(chosen: ChosenConfigs, curves: Curves, settings: int) -> pd.DataFra
     limits["fall"] = limits[tested]
     table = chosen.falls(settings, 1, limits, fall=falls[tested], **falls)
     # Beside a verdict of "rises", a positive change reads better than a negative fall.
-    change = 0 - table[["fall", "high", "low"]]  # Negating would print no change as -0.0000.
+    change = -table[["fall", "high", "low"]]
     return table.assign(change=change["fall"], change_low=change["high"], change_high=change["low"])
 
 
-def _short(grid: Grid, changes: pd.DataFrame, labels: Labels) -> str:
-    relative = f" relative to {labels.method(_CONTROL)}" * (_CONTROL in grid.methods)
-    return online.in_short(changes, spoken(grid.metric).capitalize() + relative, labels.some)
+def _printed(brief: Brief, grids: list[Grid], changes: pd.DataFrame) -> dict[str, Any]:
+    subject, advice = brief.sweep.measure, "Next: study=probe tests the networks on a new task."
+    controlled = [
+        grid.setting for grid in grids if CONTROL in grid.methods and len(grid.methods) > 1
+    ]
+    if controlled:
+        subject += f" relative to {brief.labels.method(CONTROL)}"
+        changes = changes[changes["setting"].isin(controlled) & (changes["method"] != CONTROL)]
+    else:
+        advice = f"Next: add the method {CONTROL}, to tell this from a change in the tasks."
+    sentences = [trends.short(brief, changes, subject)]
+    if "dormancy_verdict" in changes:
+        grows = changes.assign(verdict=changes["dormancy_verdict"].replace(_MOST, _GROWS))
+        sentences += brief.claims(grows, {_GROWS: "More units become dormant under {who}"})
+    meaning = f"change in {subject}, first to last quarter of the tasks"
+    table = brief.estimates(trends.as_changes(changes, "fall"), "change", meaning)
+    return {"short": " ".join(sentences), "advice": advice, **table}
 
 
 def _finding(grid: Grid, changes: pd.DataFrame) -> str:
-    subject = f"From the first quarter of the tasks to the last, {grid.criterion}"
-    others = changes[changes["method"] != _CONTROL] if len(changes) > 1 else changes
-    if _CONTROL in grid.methods:
-        return online.verdicts(others, "fall", f"{subject} relative to full_reset", grid.seeds)
-    change = online.verdicts(others, "fall", subject, grid.seeds)
-    return f"{change} Add the method full_reset to tell that from a change in the tasks."
+    subject = f"From the first quarter of the tasks to the last, {grid.judged}"
+    if CONTROL in grid.methods and len(changes) > 1:
+        changes = changes[changes["method"] != CONTROL]
+        sentences = [trends.in_words(grid, changes, f"{subject} relative to {CONTROL}")]
+    else:
+        sentences = [trends.in_words(grid, changes, subject)]
+        sentences += [f"Add the method {CONTROL} to tell that from a change in the tasks."] * (
+            CONTROL not in grid.methods
+        )
+    if "dormancy_verdict" in changes:
+        rows = changes[changes["dormancy_verdict"] != UNDECIDED].sort_values("dormant_share_fall")
+        pairs = rows[["method", "dormant_share_fall"]].to_numpy()
+        if named := listing((f"by {-fall:.2f} under {method}" for method, fall in pairs), 12):
+            sentences.append(f"The share of dormant units grows {named}.")
+        sentences += [
+            f"It grows most under {it}." for it in rows["method"][rows["dormancy_verdict"] == _MOST]
+        ]
+    return " ".join(sentences)
 
 
-def _dormancy(grid: Grid, curves: Curves, settings: int) -> list[str]:
-    """Names the methods whose dormant share grows, and one that outgrows all the others."""
-    if "dormant_share" not in curves:
-        return []
-    growth, level = -_fall(curves["dormant_share"]), (1 - LEVEL) / settings
-    means, methods = growth.mean(axis=0), list(grid.methods)
-    grows = np.flatnonzero((holm(online.p_values(growth)) < level) & (means > 0))
-    if not len(grows):
-        return []
-    first, *rest = grows[np.argsort(-means[grows])]
-    named = [f"{methods[index]} ({means[index]:+.2f})" for index in (first, *rest)]
-    # Any method might have come first, so the test of its lead allows for their number.
-    leads = np.delete(growth[:, [first]] - growth, first, axis=1)
-    ahead = (online.p_values(leads) < 2 * level / len(methods)) & (leads.mean(axis=0) > 0)
-    if not (ahead.size and ahead.all()):
-        return [f"The share of dormant units grows under {listing(named, 12)}."]
-    others = f", and also under {listing(named[1:], 12)}" if rest else ""
-    return [f"The share of dormant units grows most under {named[0]}{others}."]
+def _dormancy(
+    grid: Grid, shares: Float[np.ndarray, "seed method task"], settings: int
+) -> list[str]:
+    """For each method, whether its dormant share grows, and whether more than under all others."""
+    growth, level = -_fall(shares), (1 - LEVEL) / settings
+    means = growth.mean(axis=0)
+    grows = (holm(online.p_values(growth)) < level) & (means > 0)
+    verdicts = [_GROWS if it else UNDECIDED for it in grows]
+    if grows.any():
+        first = int(np.where(grows, means, 0).argmax())
+        # Any method might have come first, so the test of its lead allows for their number.
+        leads = np.delete(growth[:, [first]] - growth, first, axis=1)
+        ahead = (online.p_values(leads) < 2 * level / len(grid.methods)) & (leads.mean(axis=0) > 0)
+        verdicts[first] = _MOST if ahead.size and ahead.all() else _GROWS
+    return verdicts
 
 
 def _plots(sweep: Sweep, grids: list[Grid], curves: pd.DataFrame) -> dict[str, Plot]:
@@ -175,10 +195,10 @@ def _plots(sweep: Sweep, grids: list[Grid], curves: pd.DataFrame) -> dict[str, P
     own = list(dict.fromkeys(n for grid in grids for n in _measures(grid) if n not in known))
     groups = {"accuracy": ("accuracy", _GAP), **_PLOTS}
     groups |= {f"own_{start // 3 + 1}": own[start : start + 3] for start in range(0, len(own), 3)}
-    measure = sweep.measure.capitalize()
+    measure = capital(sweep.measure)
     labels = {"accuracy": measure, _GAP: f"{measure} minus a full reset's", **_NAMES}
     panels = {
-        plot: {n: labels.get(n, spoken(n).capitalize()) for n in names if n in curves}
+        plot: {n: labels.get(n, capital(sweep.quantity(n))) for n in names if n in curves}
         for plot, names in groups.items()
     }
     return {

@@ -13,21 +13,21 @@ import numpy as np
 import pandas as pd
 
 from studies.figures import lines
+from studies.report import trends
+from studies.report.brief import Brief
 from studies.report.report import Plot, Report, stacked
 from studies.resampling import online
 from studies.resampling.intervals import Limits
 from studies.resampling.online import WINDOW, ChosenConfigs
-from studies.resampling.selection import Draws
 from studies.table.criterion import Analysis
 from studies.table.grid import Grid
-from studies.table.labels import Labels
 from studies.table.needs import Needs
 from studies.table.sweep import Results, Sweep, shortfall
-from studies.text.wording import spoken
+from studies.text.wording import capital
 
 # A setting's name starts with its shift. One of any other name is taken on trust.
 _OTHER_SHIFTS = ("permuted-", "noisy-", "stationary-")
-_BANDS = "Each seed has the config that the other seeds choose. Intervals: 95% over seeds."
+_BANDS = f"{online.HELD_OUT} Intervals: 95% over seeds."
 
 NEEDS = Needs(shifts=("shuffled",), preset="upgd-quick")
 
@@ -38,39 +38,44 @@ def run(
     """Tables: `curves` over tasks, `windows` with each F, and `forgetting` with their sum."""
     sweep = Sweep.of(results, **analysis)
     grids, notes = sweep.grids_for("forgetting", partial(_lacks, sweep))
-    labels, totals, windows, curves = Labels.of(sweep), [], [], []
-    metrics, findings, short = {}, {}, {}
+    brief, totals, changes, windows, curves = Brief(sweep), [], [], [], []
+    metrics, findings = {}, {}
     for grid in grids:
-        chosen = online.chosen(sweep, grid, Draws(draws, seed))
+        chosen = online.chosen(sweep, grid, draws, seed)
         metric = chosen.grid.metric
-        metrics[metric] = spoken(metric).capitalize()
-        totals.append(_totals(chosen, len(grids), Draws(draws, seed)))
+        metrics[metric] = chosen.grid.measure
+        totals.append(_totals(chosen, len(grids)))
         windows.append(_windows(chosen))
         curves.append(chosen.over_tasks(metric))
-        findings[grid.setting] = _finding(chosen.grid, totals[-1])
-        short[grid.setting] = online.in_short(totals[-1], metrics[metric], labels.some)
+        changes.append(trends.as_changes(totals[-1], "forgetting", chosen.grid.sign))
+        findings[grid.setting] = _finding(chosen.grid, changes[-1])
     tables = {"forgetting": stacked(totals), "windows": stacked(windows), "curves": stacked(curves)}
-    plot = partial(lines.by_method, sweep)
+    plot, measure = partial(lines.by_method, sweep), " or ".join(metrics.values())
+    panels = {metric: capital(name) for metric, name in metrics.items()}
     return Report(
         name="forgetting",
         question="Which methods build on earlier tasks, and which forget?",
         findings=findings,
-        short=labels.merged(short),
-        summary=tables["forgetting"][["setting", "method", *metrics, "forgetting", "low", "high"]],
+        short=trends.short(brief, tables["forgetting"], measure),
+        **brief.estimates(
+            stacked(changes), "change", f"change in {measure}, first to last two tasks"
+        ),
         tables=tables,
         plots={
             "curves": Plot(
                 f"The score over tasks. It improves where features are kept. {_BANDS}",
-                partial(plot, tables["curves"], "task", metrics),
+                partial(plot, tables["curves"], "task", panels),
             ),
             "windows": Plot(
                 "The score lost from one window of two tasks to the next, at the later window's "
                 f"first task. Below zero, the learner gains. {_BANDS}",
-                partial(plot, tables["windows"], "task", {"forgetting": "Forgetting"}),
+                partial(
+                    plot, tables["windows"], "task", {"forgetting": f"Forgetting in {measure}"}
+                ),
             ),
         },
         notes=notes,
-        advice="This is a change in the online score. For scores on earlier tasks: study=retention",
+        advice="Next: study=retention scores the earlier tasks themselves.",
     )
 
 
@@ -90,15 +95,16 @@ def _limits(run: ChosenConfigs) -> dict[str, Limits]:
     return {"forgetting": Limits.of(run.grid.metric).of_difference}
 
 
-def _totals(run: ChosenConfigs, settings: int, draws: Draws) -> pd.DataFrame:
+def _totals(run: ChosenConfigs, settings: int) -> pd.DataFrame:
     metric, sign = run.grid.metric, run.grid.sign
     windows = sign * run.windows(metric)
     values = {"forgetting": windows[..., 0] - windows[..., -1], metric: run.values(metric).mean(-1)}
     falls = run.falls(settings, sign, _limits(run), **values)
-    return falls.join(run.peaks(metric, sign, settings, draws))
+    return falls.join(run.peaks(metric, sign, settings))
 
 
-def _finding(grid: Grid, totals: pd.DataFrame) -> str:
-    subject = f"From the first window to the last, {grid.criterion}"
-    change = online.verdicts(totals, "forgetting", subject, grid.seeds, grid.sign)
-    return " ".join([change, *online.declines(totals)])
+def _finding(grid: Grid, changes: pd.DataFrame) -> str:
+    subject = f"From the first two tasks to the last two, {grid.judged}"
+    return " ".join(
+        [trends.in_words(grid, changes, subject), *trends.declines(grid, changes, grid.measure)]
+    )

@@ -7,7 +7,7 @@ any correlation, so each top subset stands beside what the cut alone would leave
 import math
 import re
 from functools import partial
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -15,19 +15,27 @@ from jaxtyping import Bool, Float
 from scipy import stats
 
 from studies.figures import dots, scatter
+from studies.report.brief import Brief
 from studies.report.report import Plot, Report, stacked
 from studies.resampling.noise import NOISE_LEVEL, beyond_noise
 from studies.resampling.selection import Draws, settled
+from studies.schema import UNDECIDED
 from studies.table.criterion import Analysis
 from studies.table.grid import ALL, Grid
-from studies.table.labels import Labels
 from studies.table.needs import Needs
 from studies.table.sweep import Results, Sweep
-from studies.text.wording import spoken
+from studies.text.wording import number, spoken
 
 _LEAST = 5
 _SIGNS = {"accuracy": 1, "loss": -1}
 _FIT = ("r", "slope", "p_value", "low", "high")
+_COLUMNS = ("All configs", "Best 20%", "Expected for the best 20%")
+_CLAIMS = {
+    "positive": "Configs with a better training score have a better test score",
+    "negative": "Configs with a better training score have a worse test score",
+    "weaker": "Among the best 20%, the link is weaker than expected",
+    "stronger": "Among the best 20%, the link is stronger than expected",
+}
 
 NEEDS = Needs(columns=("train_accuracy", "test_accuracy"))
 
@@ -44,6 +52,11 @@ def run(
         ignore_index=True,
     )
     correlation = stacked(_correlations(rows) for _, rows in points.groupby(["setting", "metric"]))
+    correlation["verdict"] = ""
+    for grid in grids:
+        keys = correlation[["setting", "method", "metric"]] == [grid.setting, ALL, _measure(grid)]
+        if (own := keys.all(axis="columns")).any():
+            correlation.loc[own, "verdict"] = _verdicts(grid, correlation[own], len(grids))
     pooled = correlation[correlation["method"] == ALL]
     asked = {grid.setting: _measure(grid) for grid in grids}
     main = pooled[pooled["metric"] == pooled["setting"].map(asked)]
@@ -75,13 +88,12 @@ def run(
             partial(scatter.pooled, sweep, points, pooled, "loss"),
             after="Figure 15",
         )
-    findings = {grid.setting: _finding(grid, main, len(grids)) for grid in grids}
+    findings = {grid.setting: _finding(grid, main) for grid in grids}
     return Report(
         name="generalization",
         question="Does a better training score mean a better test score?",
         findings=findings,
-        short=Labels.of(sweep).short(findings, partial(_short, main)),
-        summary=main[["setting", "subset", "configs", "r", "r_cut_alone", "p_value"]],
+        **_printed(Brief(sweep), main),
         tables={"correlation": correlation, "points": stacked([points])},
         plots=plots,
         notes=notes,
@@ -166,36 +178,61 @@ def _after_cut(r: float, whole: pd.DataFrame, top: pd.DataFrame) -> float:
     return r * narrowing / math.sqrt(1 - r**2 + (r * narrowing) ** 2)
 
 
-def _short(pooled: pd.DataFrame, setting: str) -> str:
-    whole, top = pooled.loc[pooled["setting"] == setting, "r"]
-    best = "" if np.isnan(top) else f", and at {top:.2f} over the top 20%"
-    return f"They correlate at r = {whole:.2f} over all configs{best}."
-
-
-def _finding(grid: Grid, pooled: pd.DataFrame, settings: int) -> str:
-    rows, measure = pooled[pooled["setting"] == grid.setting], spoken(_measure(grid))
-    if rows.empty:
-        return "The data cannot tell: every config has a trial that diverged."
+def _verdicts(grid: Grid, rows: pd.DataFrame, settings: int) -> list[str]:
+    """The sign of the link over all configs, and how the top's differs from what the cut leaves."""
     whole, top = rows.to_dict("records")
     # One run's luck moves its train and test scores together, so the configs must differ first.
     differ = grid.seeds == 1 or beyond_noise([grid.merit()], settings)
     if not (differ and whole["p_value"] < NOISE_LEVEL / settings):
+        return [UNDECIDED, UNDECIDED]
+    link = "weaker" if top["r"] < top["r_cut_alone"] else "stronger"
+    shown = top["r_cut_alone"] < top["low"] or top["r_cut_alone"] > top["high"]
+    return ["positive" if whole["r"] > 0 else "negative", link if shown else UNDECIDED]
+
+
+def _printed(brief: Brief, pooled: pd.DataFrame) -> dict[str, Any]:
+    sentences = [
+        f"{claim}{brief.where(set(pooled['setting'][found]))}."
+        for verdict, claim in _CLAIMS.items()
+        if (found := pooled["verdict"] == verdict).any()
+    ]
+    rows = [
+        {"setting": setting}
+        | {
+            name: "" if np.isnan(r) else number(r, 2)
+            for name, r in zip(_COLUMNS, [*own["r"], own["r_cut_alone"].iloc[1]], strict=True)
+        }
+        for setting, own in pooled.groupby("setting")
+    ]
+    return {
+        "short": " ".join(sentences) or "The data cannot tell whether the two are related.",
+        "summary": brief.by_setting(rows) if rows else pd.DataFrame(),
+        "legend": "Correlation of training and test score over configs:",
+        "advice": "Next: select_on=validation chooses configs without test data.",
+    }
+
+
+def _finding(grid: Grid, pooled: pd.DataFrame) -> str:
+    rows, measure = pooled[pooled["setting"] == grid.setting], spoken(_measure(grid))
+    if rows.empty:
+        return "The data cannot tell: every config has a trial that diverged."
+    whole, top = rows.to_dict("records")
+    if whole["verdict"] == UNDECIDED:
         return (
             f"The data cannot tell: over {whole['configs']} configs, train and test {measure} are "
             "related no more than noise would make them."
         )
     finding = (
         f"Over all {whole['configs']} configs, train and test {measure} correlate at "
-        f"r = {whole['r']:.2f}."
+        f"r = {whole['r']:z.2f}."
     )
     if np.isnan(top["r"]):
         return f"{finding} The top 20% are too few, or too alike, for a correlation."
     finding += (
-        f" Among the top 20%, r = {top['r']:.2f} (95% interval {top['low']:.2f} to "
-        f"{top['high']:.2f}). Keeping only the best configs lowers any correlation. That alone "
-        f"would give {top['r_cut_alone']:.2f}."
+        f" Among the top 20%, r = {top['r']:z.2f} (95% interval {top['low']:z.2f} to "
+        f"{top['high']:z.2f}). Keeping only the best configs lowers any correlation. That alone "
+        f"would give r = {top['r_cut_alone']:z.2f}."
     )
-    if top["low"] <= top["r_cut_alone"] <= top["high"]:
+    if top["verdict"] == UNDECIDED:
         return f"{finding} Nothing more is shown to change among the best."
-    link = "weaker" if top["r"] < top["r_cut_alone"] else "stronger"
-    return f"{finding} So the link is really {link} among the best."
+    return f"{finding} So the link is really {top['verdict']} among the best."

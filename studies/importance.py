@@ -8,7 +8,7 @@ two configs, so the answer rests on a test of all of them, in `studies.resamplin
 
 import math
 from functools import partial
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ from jaxtyping import Bool, Float, Int
 
 from studies import schema
 from studies.figures import bars
+from studies.report.brief import Brief, verdict
 from studies.report.ranges import Searched
 from studies.report.report import Plot, Report, stacked
 from studies.resampling import effects
@@ -24,12 +25,14 @@ from studies.resampling.intervals import LEVEL, spread
 from studies.resampling.noise import NOISE_LEVEL, configs_differ
 from studies.resampling.online import p_values
 from studies.resampling.selection import Draws, settled
+from studies.schema import UNDECIDED
 from studies.table.criterion import Analysis
 from studies.table.grid import ALL, Grid
-from studies.table.labels import Labels
 from studies.table.searches import branches, optimizers
 from studies.table.sweep import Results, Sweep, shortfall
-from studies.text.wording import NULL_CONTROL, listing, spoken
+from studies.text.wording import NULL_CONTROL, listing
+
+_MATTERS, _MOST_ROWS = "matters", 6
 
 Divergences = dict[str, Float[np.ndarray, " table"]]
 """For each hyperparameter: on the real scores first, then on each shuffle of them."""
@@ -42,29 +45,19 @@ def run(
     sweep = Sweep.of(results, **analysis)
     grids, notes = sweep.grids_for("importance", _lacks)
     tables = [_table(grid, Draws(draws, seed), _level(grid, len(grids))) for grid in grids]
+    tables = [_judged(*pair, len(grids)) for pair in zip(grids, tables, strict=True)]
     importance = stacked(tables)
     overall = importance[importance["method"] == ALL]
     caption = (
         "Hatched: a hyperparameter that only some methods have. Grey: the mean and the middle 95% "
         f"of the null control. {NULL_CONTROL}"
     )
-    largest = overall.sort_values(
-        ["setting", "p_value", "importance"], ascending=[True, True, False]
-    )
-    columns = ["setting", "hyperparameter", "importance", "shuffled", "p_value"]
-    findings = {
-        grid.setting: _finding(grid, table, len(grids))
-        for grid, table in zip(grids, tables, strict=True)
-    }
-    levels = {grid.setting: _level(grid, len(grids)) for grid in grids}
+    findings = {grid.setting: _finding(grid, it) for grid, it in zip(grids, tables, strict=True)}
     return Report(
         name="importance",
         question="Which hyperparameters matter?",
         findings=findings,
-        short=Labels.of(sweep).short(findings, lambda name: _short(overall, name, levels[name])),
-        summary=largest.groupby("setting")
-        .head(4)[columns]
-        .rename(columns={"shuffled": "null_control"}),
+        **_printed(Brief(sweep), importance),
         tables={"importance": importance},
         plots={
             "importance": Plot(
@@ -214,7 +207,7 @@ def _under(search: SearchedConfigs) -> str:
     return f" with {tried.iloc[search.merit.argmax()]}" if tried.nunique() > 1 else ""
 
 
-def _span(grid: Grid, name: str, searches: dict[str, SearchedConfigs]) -> str:
+def _span(grid: Grid, name: str, searches: dict[str, SearchedConfigs]) -> float:
     """How far apart a hyperparameter's best and worst values are, as a mean over methods."""
     merit, gaps = grid.merit().mean(axis=1), []
     for method, search in searches.items():
@@ -223,38 +216,71 @@ def _span(grid: Grid, name: str, searches: dict[str, SearchedConfigs]) -> str:
             means = pd.Series(merit[grid.methods[method]]).groupby([strata, values]).mean()
             within = means.groupby(level=0)
             gaps.append((within.max() - within.min()).max())
-    return grid.shown(float(np.mean(gaps)))
+    return float(np.mean(gaps)) if gaps else np.nan
 
 
-def _short(overall: pd.DataFrame, setting: str, level: float) -> str:
-    found = overall.loc[(overall["setting"] == setting) & (overall["p_value"] < level)]
-    return f"The score depends on {listing(sorted(map(spoken, found['hyperparameter'])), 4)}."
+def _judged(grid: Grid, table: pd.DataFrame, settings: int) -> pd.DataFrame:
+    """Adds each hyperparameter's `gap` and `verdict`, and whether to `widen` its range."""
+    searches, pairs = _searches(grid), table[["method", "hyperparameter"]].to_numpy()
+    matters = table["p_value"] < _level(grid, settings)
+    matters &= grid.seeds == 1 or configs_differ(grid, settings)
+    found = table.loc[matters & (table["method"] == ALL), "hyperparameter"]
+    edges = (table["edge"] != "") & table["hyperparameter"].isin(found)
+    return table.assign(
+        gap=[_span(grid, name, searches if m == ALL else {m: searches[m]}) for m, name in pairs],
+        verdict=np.where(matters, _MATTERS, UNDECIDED),
+        widen=[
+            edge and _ahead(grid, method, name, searches[method], (1 - LEVEL) / edges.sum())
+            for edge, (method, name) in zip(edges, pairs, strict=True)
+        ],
+    )
 
 
-def _finding(grid: Grid, table: pd.DataFrame, settings: int) -> str:
-    level, searches = _level(grid, settings), _searches(grid)
-    overall = table[table["method"] == ALL].sort_values(
+def _printed(brief: Brief, table: pd.DataFrame) -> dict[str, Any]:
+    focused = brief.focus in set(table["method"])
+    rows = table[table["method"] == (brief.focus if focused else ALL)].dropna(subset="gap")
+    rows = rows.sort_values(["setting", "p_value", "gap"], ascending=[True, True, False])
+    found = rows[rows["verdict"] == _MATTERS]
+    score = f"score of {brief.labels.method(brief.focus)}" if focused else "score"
+    short = f"The data cannot tell which hyperparameters the {score} depends on."
+    advice = "Next: search more configs, or use study=sensitivity search=grid."
+    if len(found):
+        where = brief.where_each(found, ["hyperparameter"])
+        short = f"The {score} depends on {listing(sorted(set(found['hyperparameter'])), 4)}{where}."
+        advice = "Next: study=sensitivity shows the score at each value."
+    if len(narrow := (own := brief.subjects(table[table["method"] != ALL]))[own["widen"]]):
+        names = listing(sorted(set(narrow["hyperparameter"])), 3)
+        whose = brief.who(narrow["method"], 2)
+        advice = f"Next: widen the range of {names}. The best value is at its edge for {whose}."
+    shown = rows.groupby("setting").head(max(2, _MOST_ROWS // rows["setting"].nunique()))
+    summary = brief.by_setting(
+        {"setting": row["setting"], "Hyperparameter": row["hyperparameter"]}
+        | {"Gap": brief.shown(row["gap"], row["setting"]), "Verdict": verdict(row["verdict"])}
+        for row in shown.to_dict("records")
+    )
+    legend = f"The gap in {brief.sweep.measure} between the best and the worst value:"
+    return {"short": short, "summary": summary, "legend": legend, "advice": advice}
+
+
+def _finding(grid: Grid, table: pd.DataFrame) -> str:
+    found = table[(table["method"] == ALL) & (table["verdict"] == _MATTERS)].sort_values(
         ["p_value", "importance"], ascending=[True, False]
     )
-    found = list(overall.loc[overall["p_value"] < level, "hyperparameter"])
-    if not found or (grid.seeds > 1 and not configs_differ(grid, settings)):
+    if found.empty:
         return (
             "The data cannot tell: no hyperparameter moves the score more than it does when its "
             "values are dealt to the configs at random. Search more configs."
         )
-    named = (f"{name} ({_span(grid, name, searches)})" for name in found)
+    gaps = (
+        f"{grid.shown(gap)} for {name}" for name, gap in found[["hyperparameter", "gap"]].to_numpy()
+    )
     finding = (
-        f"Beyond noise, the configs are set apart by {listing(named)}. In brackets is the gap in "
-        f"{spoken(grid.metric)} between the best and the worst value, under the same optimiser."
+        f"The score depends on {listing(found['hyperparameter'])}. Under one optimiser, the gap in "
+        f"{grid.measure} between the best and the worst value is {listing(gaps)}."
     )
     if grid.searches.adaptive:
         finding += " The search was adaptive, so one of them may only go along with another."
-    edges = table[(table["edge"] != "") & table["hyperparameter"].isin(found)]
-    ahead = [
-        _ahead(grid, method, name, searches[method], (1 - LEVEL) / len(edges))
-        for method, name in edges[["method", "hyperparameter"]].itertuples(index=False)
-    ]
-    edges = edges.loc[ahead]
+    edges, searches = table[table["widen"] & table["method"].isin(grid.contenders)], _searches(grid)
     edges = edges.assign(under=[_under(searches[method]) for method in edges["method"]])
     widen = [
         f"the {edge} {name} tried{under} for {listing(sorted(rows['method']))}"

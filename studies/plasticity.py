@@ -12,20 +12,21 @@ import numpy as np
 import pandas as pd
 
 from studies.figures import lines
+from studies.report import trends
+from studies.report.brief import Brief
 from studies.report.report import Plot, Report, stacked
 from studies.resampling import online
 from studies.resampling.intervals import Limits
 from studies.resampling.online import WINDOW, ChosenConfigs
-from studies.resampling.selection import Draws
 from studies.table.criterion import Analysis
 from studies.table.grid import Grid
-from studies.table.labels import Labels
 from studies.table.needs import Needs
 from studies.table.sweep import Results, Sweep
-from studies.text.wording import count, spoken
+from studies.text.wording import capital, count
 
 _MEASURE = "plasticity"
 _LOSS = "loss_of_plasticity"
+_MEANING = "second-half change in plasticity, the share of loss that an update removes"
 # With fewer, the second half's first window is also its last.
 _LEAST_TASKS = 3 * WINDOW
 
@@ -38,28 +39,27 @@ def run(
     """Table `curves` has the measures over tasks, and `loss` each method's loss of plasticity."""
     sweep = Sweep.of(results, **analysis)
     grids, notes = sweep.grids_for("plasticity", partial(_lacks, sweep))
-    labels, losses, curves, panels, findings, short = Labels.of(sweep), [], [], {}, {}, {}
+    brief, losses, curves, panels, findings = Brief(sweep), [], [], {}, {}
     for grid in grids:
-        chosen = online.chosen(sweep, grid, Draws(draws, seed))
-        panels[chosen.grid.metric] = spoken(chosen.grid.metric).capitalize()
-        losses.append(_losses(chosen, len(grids), Draws(draws, seed)))
+        chosen = online.chosen(sweep, grid, draws, seed)
+        panels[chosen.grid.metric] = capital(chosen.grid.measure)
+        losses.append(_losses(chosen, len(grids)))
         curves.append(chosen.over_tasks(_MEASURE, chosen.grid.metric))
         findings[grid.setting] = _finding(grid, losses[-1])
-        short[grid.setting] = online.in_short(losses[-1], "Plasticity", labels.some)
     tables = {"loss": stacked(losses), "curves": stacked(curves)}
     panels[_MEASURE] = "Sample plasticity"
     return Report(
         name="plasticity",
         question="Which methods keep their ability to learn?",
         findings=findings,
-        short=labels.merged(short),
-        summary=tables["loss"][["setting", "method", *panels, _LOSS, "low", "high"]],
+        short=trends.short(brief, tables["loss"], "plasticity"),
+        **brief.estimates(trends.as_changes(tables["loss"], _LOSS), "change", _MEANING),
+        advice="Next: study=forgetting shows whether the score itself falls.",
         tables=tables,
         plots={
             "curves": Plot(
                 "The score over tasks, and the share of an example's loss that the update on it "
-                "removes. Each seed has the config that the other seeds choose. Intervals: 95% "
-                "over seeds.",
+                f"removes. {online.HELD_OUT} Intervals: 95% over seeds.",
                 partial(lines.by_method, sweep, tables["curves"], "task", panels),
             )
         },
@@ -79,7 +79,7 @@ def _lacks(sweep: Sweep, grid: Grid) -> str | None:
     )
 
 
-def _losses(run: ChosenConfigs, settings: int, draws: Draws) -> pd.DataFrame:
+def _losses(run: ChosenConfigs, settings: int) -> pd.DataFrame:
     means = {measure: run.values(measure).mean(axis=-1) for measure in (_MEASURE, run.grid.metric)}
     loss = np.full_like(means[_MEASURE], np.nan)
     if run.grid.tasks >= _LEAST_TASKS:
@@ -89,11 +89,11 @@ def _losses(run: ChosenConfigs, settings: int, draws: Draws) -> pd.DataFrame:
     table = run.falls(settings, 1, limits, **{_LOSS: loss}, **means)
     if run.grid.tasks < 2 * WINDOW:
         return table
-    return table.join(run.peaks(_MEASURE, 1, settings, draws))
+    return table.join(run.peaks(_MEASURE, 1, settings))
 
 
 def _finding(grid: Grid, losses: pd.DataFrame) -> str:
-    declines = online.declines(losses) if online.PEAK in losses else []
+    declines = trends.declines(grid, losses, "plasticity") if online.PEAK in losses else []
     if grid.tasks < _LEAST_TASKS:
         change = (
             f"The data cannot tell: loss of plasticity needs {_LEAST_TASKS} tasks, and this has "
@@ -102,5 +102,7 @@ def _finding(grid: Grid, losses: pd.DataFrame) -> str:
         return " ".join([change, *declines])
     low, high = losses[_MEASURE].min(), losses[_MEASURE].max()
     level = f"is {low:.3f}" if low == high else f"runs from {low:.3f} to {high:.3f} over methods"
-    change = online.verdicts(losses, _LOSS, "Over the second half, plasticity", grid.seeds)
-    return " ".join([change, *declines, f"Its mean {level}."])
+    change = trends.in_words(
+        grid, trends.as_changes(losses, _LOSS), "Over the second half, plasticity"
+    )
+    return " ".join([change, *declines, f"Mean plasticity {level}."])

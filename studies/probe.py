@@ -4,7 +4,6 @@
 the same budget. The gap between their losses is due to the network's state, and not to the stream.
 """
 
-from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple, Unpack
 
@@ -16,6 +15,7 @@ from studies import schema
 from studies.figures import lines
 from studies.figures.canvas import Canvas
 from studies.figures.palette import ink
+from studies.report.brief import Brief
 from studies.report.report import Plot, Report, stacked
 from studies.resampling import online
 from studies.resampling.intervals import LEVEL
@@ -24,15 +24,17 @@ from studies.resampling.tuned import TunedMethods
 from studies.schema import UNDECIDED
 from studies.table.criterion import Analysis
 from studies.table.grid import Grid
-from studies.table.labels import Labels
 from studies.table.needs import Needs
 from studies.table.sweep import Results, Sweep, shortfall
-from studies.text.wording import count, listing
+from studies.text.wording import TEXT_UNIT, count, listing
 
 NEEDS = Needs(measures=("probe",))
 
-_HELD_OUT = "Each seed has the configs that other seeds choose. Intervals: 95% over seeds."
-_SUMMARY = ["setting", "method", "fresh_loss", "gap", "low", "high", "verdict"]
+_HELD_OUT = f"{online.HELD_OUT} Intervals: 95% over seeds."
+_CLAIMS = {
+    "behind": "{who} learn{s} a new task worse than a fresh network",
+    "ahead": "{who} learn{s} a new task better than a fresh network",
+}
 _LOSSES = {"probe_loss": "Loss of a copy", "probe_fresh_loss": "Loss of a fresh network"}
 
 
@@ -70,31 +72,31 @@ def run(
     gaps["p_holm"] = holm(gaps["p_value"].to_numpy())
     side = np.where(gaps["gap"] > 0, "behind", "ahead")
     gaps["verdict"] = np.where(gaps["p_holm"] < 1 - LEVEL, side, UNDECIDED)
-    tables, labels = {"gaps": gaps, "curves": stacked(curves)}, Labels.of(sweep)
+    tables, brief = {"gaps": gaps, "curves": stacked(curves)}, Brief(sweep)
+    unit = f" ({TEXT_UNIT})" * all(grid.text for grid in grids)
     settings = {str(setting): rows for setting, rows in gaps.groupby("setting")}
     return Report(
         name="probe",
         question="Does a trained network learn a new task as well as a fresh one?",
-        findings={
-            name: _finding(rows, partial(listing, most=12)) for name, rows in settings.items()
-        },
-        short=labels.merged({name: _finding(rows, labels.some) for name, rows in settings.items()}),
-        summary=gaps.rename(columns={"probe_fresh_loss": "fresh_loss"})[_SUMMARY],
+        findings={name: _finding(brief.contenders(rows)) for name, rows in settings.items()},
+        short=brief.finding(gaps, _CLAIMS, "{who} differs from a fresh network"),
+        **brief.estimates(gaps, "gap", f"loss{unit} on a new task, minus a fresh network's"),
         tables=tables,
         plots={
             "gaps": Plot(
                 "The loss that a copy of the network has left after training on random targets, "
                 f"minus a fresh network's. Above zero, the trained network is behind. {_HELD_OUT}",
-                partial(_gaps, sweep, tables["curves"]),
+                partial(_gaps, sweep, tables["curves"], unit),
             ),
             "losses": Plot(
                 f"The two losses themselves. {_HELD_OUT}",
-                partial(_losses, sweep, tables["curves"]),
+                partial(_losses, sweep, tables["curves"], unit),
             ),
         },
         notes=notes,
-        advice="To see what has changed inside the networks: study=diagnostics"
-        * ("behind" in {*gaps["verdict"]}),
+        advice="Next: study=diagnostics shows what has changed inside the networks."
+        if "behind" in {*brief.subjects(gaps)["verdict"]}
+        else "Next: plasticity is lost slowly, so try more tasks before you rule it out.",
     )
 
 
@@ -145,9 +147,9 @@ def _last(tuned: TunedMethods, curves: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(**estimate.interval("gap"), p_value=estimate.p_value)
 
 
-def _finding(gaps: pd.DataFrame, named: Callable[[Iterable[str]], str]) -> str:
+def _finding(gaps: pd.DataFrame) -> str:
     methods = gaps.sort_values(["gap", "method"], ascending=[False, True]).groupby("verdict")
-    found = {verdict: named(rows["method"]) for verdict, rows in methods}
+    found = {verdict: listing(rows["method"], 12) for verdict, rows in methods}
     claims = [
         f"{words} under {found[verdict]}"
         for verdict, words in (("behind", "behind a fresh one"), ("ahead", "ahead of a fresh one"))
@@ -159,15 +161,17 @@ def _finding(gaps: pd.DataFrame, named: Callable[[Iterable[str]], str]) -> str:
     return f"At the last probe, the network is {', and '.join(claims)}.{rest}"
 
 
-def _gaps(sweep: Sweep, curves: pd.DataFrame) -> Canvas:
-    canvas = lines.by_method(sweep, curves, "task", {"gap": "Loss minus a fresh network's"})
+def _gaps(sweep: Sweep, curves: pd.DataFrame, unit: str) -> Canvas:
+    canvas = lines.by_method(sweep, curves, "task", {"gap": f"Loss minus a fresh network's{unit}"})
     for panel in canvas.axes:
         panel.axhline(0, color=ink(), linewidth=0.6, linestyle="--", zorder=1)
     return canvas
 
 
-def _losses(sweep: Sweep, curves: pd.DataFrame) -> Canvas:
-    canvas = lines.by_method(sweep, curves, "task", _LOSSES)
+def _losses(sweep: Sweep, curves: pd.DataFrame, unit: str) -> Canvas:
+    canvas = lines.by_method(
+        sweep, curves, "task", {key: name + unit for key, name in _LOSSES.items()}
+    )
     for copy, fresh in zip(canvas.axes[::2], canvas.axes[1::2], strict=True):
         fresh.sharey(copy)
         fresh.autoscale(axis="y")

@@ -10,23 +10,23 @@ ranks the methods on the other half:
 
 import math
 from functools import partial
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
 from studies.figures import dots
+from studies.report import verdicts
+from studies.report.brief import Brief
 from studies.report.report import Plot, Report, stacked
 from studies.resampling.contest import Contest, contests
-from studies.resampling.intervals import LEVEL, SPREAD, probability, spread
+from studies.resampling.intervals import LEVEL, probability, spread
 from studies.resampling.rankings import kendall_tau
 from studies.resampling.selection import SHUFFLES, Draws, larger_half, mean_over
-from studies.schema import UNDECIDED
 from studies.store.fresh import CONFIG
 from studies.table.criterion import Analysis, validation_columns
 from studies.table.grid import Grid
-from studies.table.labels import Labels
 from studies.table.sweep import Results, Sweep, shortfall
 from studies.text.wording import NULL_CONTROL, listing
 
@@ -48,18 +48,17 @@ def run(
         real = _outcomes(grid, measures[None], random)
         shuffled = random.shuffled(measures, min(SHUFFLES, draws))
         chance = _outcomes(grid, shuffled, Draws(len(shuffled), seed))
-        tables += [_row(grid, protocol, real[protocol], chance[protocol]) for protocol in real]
+        ranked = verdicts.any_differ(contest)
+        rows = pd.concat(_row(grid, it, real, chance[it], ranked) for it in real)
+        tables.append(rows)
         left_out = [f"Protocol {number} needs {need}." for number, need in _unmet(grid).items()]
-        findings[grid.setting] = " ".join([_finding(contest, real), *left_out])
+        findings[grid.setting] = " ".join([_finding(contest, rows), *left_out])
     agreement = stacked(tables)
     return Report(
         name="protocols",
         question="Does the ranking of methods carry over to new seeds, and under which protocol?",
         findings=findings,
-        short=Labels.of(sweep).short(findings, partial(_short, agreement)),
-        summary=agreement[["setting", "protocol", "kendall_tau", "low", "high", "p_exact"]].rename(
-            columns=SPREAD
-        ),
+        **_printed(Brief(sweep), agreement),
         tables={"agreement": agreement},
         plots={
             "agreement": Plot(
@@ -142,7 +141,11 @@ def _outcomes(
     return outcomes
 
 
-def _row(grid: Grid, protocol: int, real: Outcome, shuffled: Outcome) -> pd.DataFrame:
+def _row(
+    grid: Grid, protocol: int, outcomes: dict[int, Outcome], shuffled: Outcome, ranked: bool
+) -> pd.DataFrame:
+    real = outcomes[protocol]
+    behind = [it for it, (tau, _) in outcomes.items() if ranked and np.mean(real[0] > tau) >= LEVEL]
     row = {
         "setting": grid.setting,
         "protocol": protocol,
@@ -150,38 +153,60 @@ def _row(grid: Grid, protocol: int, real: Outcome, shuffled: Outcome) -> pd.Data
         **probability("p_exact", real[1]),
         "kendall_tau_shuffled": shuffled[0].mean(),
         "p_exact_shuffled": shuffled[1].mean(),
+        "methods_differ": ranked,
+        "better_than": listing(behind),
     }
     return pd.DataFrame([row])
 
 
-def _short(agreement: pd.DataFrame, setting: str) -> str:
-    taus = agreement.loc[agreement["setting"] == setting, "kendall_tau"]
-    ends = " to ".join(dict.fromkeys(f"{tau:.2f}" for tau in (taus.min(), taus.max())))
-    return f"The ranking agrees with that on new seeds at a Kendall's tau of {ends}."
+def _printed(brief: Brief, agreement: pd.DataFrame) -> dict[str, Any]:
+    ranked = agreement[agreement["methods_differ"]]
+    short = "The data cannot tell the methods apart, so there is no ranking to carry over."
+    advice = "Next: study=comparison says how to settle the differences."
+    if len(ranked):
+        taus = (f"{tau:z.2f}" for tau in ranked["kendall_tau"].agg(["min", "max"]))
+        ends, where = " to ".join(dict.fromkeys(taus)), brief.where(set(ranked["setting"]))
+        short = f"The ranking agrees with that on new seeds at a Kendall's tau of {ends}{where}."
+        leads = ranked[ranked["better_than"] != ""].groupby(["protocol", "better_than"])["setting"]
+        for (first, others), settings in leads:
+            short += f" Protocol {first} does better than {others}{brief.where(set(settings))}."
+        short += " No protocol is shown to be better." * (
+            not len(leads) and ranked["protocol"].nunique() > 1
+        )
+        advice = "Next: study=comparison ranks the methods under Protocol 2."
+    table = brief.by_setting(
+        {"setting": setting}
+        | {
+            dots.PROTOCOLS[it]: f"{tau:z.2f}"
+            for it, tau in zip(own["protocol"], own["kendall_tau"], strict=True)
+        }
+        for setting, own in agreement.groupby("setting")
+    )
+    legend = "Kendall's tau (1 is the same order, 0 unrelated), under each protocol:"
+    return {"short": short, "summary": table, "legend": legend, "advice": advice}
 
 
-def _finding(contest: Contest, outcomes: dict[int, Outcome]) -> str:
-    if (contest.all_pairs["verdict"] == UNDECIDED).all():
+def _finding(contest: Contest, rows: pd.DataFrame) -> str:
+    if not rows["methods_differ"].any():
         return (
             f"The data cannot tell: on these {contest.grid.seeds} seeds no tuned method is shown "
             "to differ from another, so there is no ranking to carry over."
         )
-    taus = {number: tau for number, (tau, _) in outcomes.items()}
     agreements = listing(
-        f"{tau.mean():.2f} under Protocol {number} (identical in {same.mean():.0%} of splits)"
-        for number, (tau, same) in outcomes.items()
+        f"{row['kendall_tau']:z.2f} under Protocol {row['protocol']} (the same ranking in "
+        f"{row['p_exact']:.0%} of splits)"
+        for row in rows.to_dict("records")
     )
     finding = f"Kendall's tau with the ranking on held-out seeds is {agreements}."
     if (contest.all_pairs["about"] == CONFIG).any():
         finding += " That is a ranking of the configs tried, which a new search may change."
-    if len(taus) == 1:
+    if len(rows) == 1:
         return finding
     ahead = [
-        f"Protocol {first} does better than Protocol {second}"
-        for first in taus
-        for second in taus
-        if np.mean(taus[first] > taus[second]) >= LEVEL
+        f"Protocol {first} does better than Protocol {others}"
+        for first, others in rows[["protocol", "better_than"]].to_numpy()
+        if others
     ]
     if ahead:
-        return f"{finding} In at least {LEVEL:.0%} of splits, {listing(ahead)}."
+        return f"{finding} In at least {LEVEL:.0%} of splits, {'; '.join(ahead)}."
     return f"{finding} Which protocol is better stays open: none is ahead in {LEVEL:.0%} of splits."

@@ -54,8 +54,8 @@ def run(
     """Runs the named studies, or "all" that the table can answer.
 
     A study that was asked for by name and cannot be answered is an error. Under "all" it is listed
-    in the result's `skipped`, with what it lacks. `metric`, `goal`, `select_on`, `baseline`,
-    `search` and `labels` apply to every study.
+    in the result's `skipped`, with what it lacks. The keywords, such as `metric`, `baseline`
+    and `focus`, apply to every study: see `studies.table.criterion.Analysis`.
     """
     asked = [names] if isinstance(names, str) else list(names)
     if not asked:

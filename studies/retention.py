@@ -5,10 +5,10 @@ a method that was tuned for plasticity costs in retention, and `metric=retained_
 for retention.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -17,24 +17,29 @@ from jaxtyping import Bool, Float
 from studies import schema
 from studies.figures import dots, lines, retention
 from studies.report import verdicts
+from studies.report.brief import Brief
 from studies.report.report import Plot, Report, stacked
 from studies.resampling.contest import Contest
 from studies.resampling.family import Family
 from studies.resampling.intervals import Limits, over_seeds
-from studies.resampling.matrix import Matrices, Measure
+from studies.resampling.matrix import Matrices
+from studies.resampling.online import HELD_OUT
 from studies.resampling.tuned import TunedMethods
 from studies.schema import UNDECIDED
 from studies.table.criterion import Analysis
 from studies.table.grid import Grid
-from studies.table.labels import Labels
 from studies.table.needs import Needs
 from studies.table.sweep import Results, Sweep, shortfall
-from studies.text.wording import listing, spoken
+from studies.text.wording import listing, quantity, spoken
 
 NEEDS = Needs(measures=("retention",), preset="retention")
 
-_HELD_OUT = "Each seed has the configs that other seeds choose."
 _RETAINS = {"better": "retain{s} more", "worse": "retain{s} less"}
+_CLAIMS = {
+    "better": "{who} retain{s} more than {other}",
+    "worse": "{who} retain{s} less than {other}",
+    "trades": "{who} learn{s} new tasks better but retain{s} less than {other}",
+}
 _LEARNS = {"better": "learn{s} new tasks better", "worse": "learn{s} new tasks worse"}
 
 
@@ -68,13 +73,11 @@ def run(
         "matrix": stacked(it.matrices.table(it.final.tuned.weights) for it in settings),
         "configs": stacked(it.configs() for it in settings),
     }
-    labels = Labels.of(sweep)
     return Report(
         name="retention",
         question="Which methods keep what they learned on earlier tasks?",
-        findings={it.grid.setting: " ".join([it.claims(listing), *it.scope()]) for it in settings},
-        short=labels.merged({it.grid.setting: it.claims(labels.some) for it in settings}),
-        summary=_summary(settings),
+        findings={it.grid.setting: " ".join([it.claims(), *it.scope()]) for it in settings},
+        **_printed(Brief(sweep), settings),
         tables={name: table for name, table in tables.items() if len(table)},
         plots=_plots(sweep, tables, settings),
         notes=(*notes, *(note for it in settings for note in it.notes())),
@@ -107,8 +110,7 @@ class _Setting:
     @property
     def reference(self) -> str:
         """The baseline or, without one, the method with the best final average."""
-        ranked = self.final.scores.sort_values(["rank", "method"])
-        return self.final.baseline or ranked["method"].iloc[0]
+        return self.final.baseline or self.final.leader
 
     @cached_property
     def scores(self) -> pd.DataFrame:
@@ -126,15 +128,14 @@ class _Setting:
             for it, contest in zip(self.matrices.measures, self.contests, strict=True)
         )
 
-    def summary(self, measure: Measure) -> pd.DataFrame:
-        """Returns the methods from best to worst, under the measure's definition."""
-        rows = self.scores[self.scores["metric"] == measure.name]
-        rows = rows.merge(self.differences, how="left", on=["setting", "method", "metric"])
-        rows = rows.sort_values(["score", "method"], ascending=[measure.goal == "min", True])
-        rows["measure"] = f"{spoken(measure.name)} = {measure.words}"
-        return rows[
-            ["setting", "measure", "method", "score", "difference", "low", "high", "verdict"]
-        ]
+    @property
+    def measure(self) -> str:
+        """What the matrices hold, as in "test accuracy"."""
+        return quantity(f"test_{self.matrices.kind}", self.grid.text)
+
+    def of_final(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Returns the rows of `scores` or `differences` that hold the final average."""
+        return table[table["metric"] == self.matrices.measures[0].name]
 
     def curves(self) -> pd.DataFrame:
         whole, methods = self.matrices.grid, list(self.grid.methods)
@@ -157,16 +158,17 @@ class _Setting:
         table = pd.DataFrame({**columns, "on_front": front})
         return table.join(self.grid.configs.drop(columns="parameters"))
 
-    def claims(self, named: Callable[[Iterable[str]], str]) -> str:
+    def claims(self) -> str:
         """Says who retains more or less than the reference, and how well they learn beside that."""
-        reference, final, learning = named([self.reference]), *self.matrices.measures[:2]
-        if len(self.grid.methods) == 1:
-            end, start = self.scores["score"].iloc[:2]
+        reference, final, learning = self.reference, *self.matrices.measures[:2]
+        if len(self.grid.contenders) == 1:
+            end, start = self.scores.loc[self.scores["method"] == reference, "score"].iloc[:2]
             return (
-                f"The test {self.matrices.kind} of {reference} is {start:.3f} on a task just "
+                f"The {self.measure} of {reference} is {start:.3f} on a task just "
                 f"learned, and {end:.3f} on the same tasks at the end."
             )
-        rows = self.differences.pivot(index=["about", "method"], columns="metric", values="verdict")
+        rows = self.differences[self.differences["method"].isin(self.grid.contenders)]
+        rows = rows.pivot(index=["about", "method"], columns="metric", values="verdict")
         sentences, keys = [], [final.name, learning.name, "about"]
         for _, alike in rows.reset_index().groupby(keys):
             retains, learns, about = alike[keys].iloc[0]
@@ -174,10 +176,10 @@ class _Setting:
             does = (" and " if learns == retains else " but ").join(parts)
             if does := does.format(s="s" * (len(alike) == 1)):
                 sentences.append(
-                    f"{named(alike['method'])} {does} than {reference}{verdicts.scope(about)}."
+                    f"{listing(alike['method'])} {does} than {reference}{verdicts.scope(about)}."
                 )
         if (undecided := rows[final.name] == UNDECIDED).any():
-            who = named(sorted(rows.index.get_level_values("method")[undecided]))
+            who = listing(sorted(rows.index.get_level_values("method")[undecided]))
             who = "any method" if undecided.all() and len(rows) > 1 else who
             sentences.append(
                 f"The data cannot tell the retention of {who} from that of {reference}."
@@ -212,26 +214,37 @@ def _within(table: pd.DataFrame, limits: Limits) -> pd.DataFrame:
     return table.assign(**{str(name): ends[name].clip(*limits) for name in ends})
 
 
-def _summary(settings: Sequence[_Setting]) -> pd.DataFrame:
-    """The final averages of all settings come first, since a terminal cuts a long table short."""
-    by_setting = ([it.summary(measure) for measure in it.matrices.measures] for it in settings)
-    table = pd.concat([rows for alike in zip(*by_setting, strict=True) for rows in alike])
-    return table.dropna(axis="columns", how="all").reset_index(drop=True)
+def _printed(brief: Brief, settings: Sequence[_Setting]) -> dict[str, Any]:
+    meaning = f"final {' or '.join(sorted({it.measure for it in settings}))} on all tasks"
+    if not (compared := [it for it in settings if len(it.grid.contenders) > 1]):
+        scores = pd.concat(it.of_final(it.scores) for it in settings)
+        scores = scores.rename(columns={"ci_low": "low", "ci_high": "high"})
+        short = f"Only {brief.who(it.reference for it in settings)} can be scored."
+        return {"short": short, **brief.estimates(scores, "score", meaning, sign="")}
+    rows = pd.concat((it.of_final(it.differences) for it in compared), ignore_index=True)
+    learning = pd.concat(
+        it.differences[it.differences["metric"] == it.matrices.measures[1].name] for it in compared
+    )
+    trades = (rows["verdict"] == "worse") & (learning["verdict"].to_numpy() == "better")
+    other = brief.who(rows["against"])
+    found = rows.assign(verdict=rows["verdict"].mask(trades, "trades"))
+    short = brief.finding(found, _CLAIMS, "{who} retains more or less than {other}", other=other)
+    return {"short": short, **brief.estimates(rows, "difference", f"{meaning}, minus {other}'s")}
 
 
 def _advice(settings: Sequence[_Setting]) -> str:
     metric = settings[0].matrices.grid.metric
-    tuned = [it.grid for it in settings if it.grid.tuned and not schema.is_retained(it.grid.metric)]
-    steps = [f"To choose configs for retention instead, add metric={metric}"] * bool(tuned)
-    if any(UNDECIDED in {*it.final.against_baseline["verdict"]} for it in settings):
-        steps.append(f"To settle an open final average: search=settle metric={metric}")
-    return "\n".join(steps)
+    if any(it.grid.tuned and not schema.is_retained(it.grid.metric) for it in settings):
+        return f"Next: to choose configs for retention, add metric={metric}"
+    if any(UNDECIDED in {*verdicts.against_reference(it.final)["verdict"]} for it in settings):
+        return f"Next: to settle what is unclear, add search=settle metric={metric}"
+    return "Next: study=probe asks whether the networks can still learn."
 
 
 def _plots(
     sweep: Sweep, tables: dict[str, pd.DataFrame], settings: Sequence[_Setting]
 ) -> dict[str, Plot]:
-    score = "test " + " or ".join(sorted({it.matrices.kind for it in settings}))
+    score = " or ".join(sorted({it.measure for it in settings}))
     sampled = " Each seed scores a random sample of the tasks." * any(
         it.matrices.sample < it.matrices.grid.tasks for it in settings
     )
@@ -243,12 +256,11 @@ def _plots(
             partial(retention.fronts, sweep, tables["configs"]),
         ),
         "matrix": Plot(
-            f"The {score} on each task after training on each task. {_HELD_OUT}{sampled}",
+            f"The {score} on each task after training on each task. {HELD_OUT}{sampled}",
             partial(retention.matrices, sweep, tables["matrix"]),
         ),
         "curves": Plot(
-            f"The mean {score} on the tasks so far. {_HELD_OUT} Intervals: 95% over "
-            f"seeds.{sampled}",
+            f"The mean {score} on the tasks so far. {HELD_OUT} Intervals: 95% over seeds.{sampled}",
             partial(
                 lines.by_method,
                 sweep,

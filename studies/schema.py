@@ -21,6 +21,8 @@ SCORED = "task_scored"
 SCORE_RULES = ("mean", "final")
 UNDECIDED = "cannot tell"
 """The verdict, in any study's table, where the data does not decide."""
+CONTROL = "full_reset"
+"""The method that shows what a new network reaches on each task. Answers take it as a reference."""
 
 METRICS = ("test_accuracy", "online_accuracy")
 """Configs are selected on the first of these that a setting has measured."""

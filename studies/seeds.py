@@ -9,13 +9,15 @@ seeds scores on held-out ones, beside a choice on three quarters of the seeds.
 import math
 from collections.abc import Iterator
 from functools import partial
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
 from studies.figures import lines
+from studies.report import amounts
+from studies.report.brief import Brief
 from studies.report.report import Plot, Report, stacked
 from studies.resampling import held_out, losses
 from studies.resampling.held_out import HeldOut
@@ -25,7 +27,6 @@ from studies.resampling.rankings import kendall_tau
 from studies.resampling.selection import SHUFFLES, Draws, at, larger_half, settled
 from studies.table.criterion import Analysis
 from studies.table.grid import ALL, Grid
-from studies.table.labels import Labels
 from studies.table.sweep import Results, Sweep, shortfall
 from studies.text.wording import NULL_CONTROL, count
 
@@ -51,7 +52,6 @@ def run(
     ):
         pairs = [_tables(grid, Draws(draws, seed), apart) for grid in grids]
         tables[configs], tables[methods] = map(stacked, zip(*pairs, strict=True))
-    overall = tables["held_out"][tables["held_out"]["method"] == ALL]
     lost = {
         grid.setting: _losses(grid, Draws(draws, seed), len(grids))
         for grid in grids
@@ -63,12 +63,12 @@ def run(
         grid.setting: _finding(grid, lost.get(grid.setting), tables["held_out"], len(grids))
         for grid in grids
     }
+    brief = Brief(sweep)
     return Report(
         name="seeds",
         question="How many seeds does it take to choose a config?",
         findings=findings,
-        short=Labels.of(sweep).short(findings, lambda name: losses.in_short(lost[name], "seeds")),
-        summary=overall[["setting", "seeds", "p_best", "p_chosen_in_top3", "regret"]],
+        **_printed(brief, tables),
         tables=tables,
         plots=_plots(sweep, tables),
         notes=notes,
@@ -149,13 +149,30 @@ def _most(grid: Grid) -> int:
 def _losses(grid: Grid, draws: Draws, settings: int) -> pd.DataFrame:
     most, selection, merit = _most(grid), grid.selection(), grid.merit()
     ladder = sorted({step * 2**power for step in (1, 3) for power in range(most.bit_length())})
-    amounts = [seeds for seeds in ladder if 3 * seeds <= 2 * most]
-    splits = [held_out.splits(grid.seeds, seeds, draws) for seeds in (most, *amounts)]
+    fewer = [seeds for seeds in ladder if 3 * seeds <= 2 * most]
+    splits = [held_out.splits(grid.seeds, seeds, draws) for seeds in (most, *fewer)]
     lost = {}
     for method, span in sorted(grid.tuned.items()):
         scores = HeldOut.stack([held_out.chosen(selection[span], merit[span], it) for it in splits])
         lost[method] = scores[:1] - scores[1:]
-    return losses.table(grid, "seeds", amounts, lost, settings)
+    return losses.table(grid, "seeds", fewer, lost, settings)
+
+
+def _printed(brief: Brief, tables: dict[str, pd.DataFrame]) -> dict[str, Any]:
+    if "loss" in tables:
+        found = amounts.of_losses(
+            brief, tables["loss"], "seed", "more would gain under {tolerance}"
+        )
+        return found | {"advice": "Next: study=comparison says which method is better."}
+    rows = tables["held_out"][tables["held_out"]["method"] == ALL].to_dict("records")
+    chance = "Chance that 1 seed chooses the other's best config"
+    return {
+        "short": "The data cannot tell: this question takes at least 3 seeds.",
+        "summary": brief.by_setting(
+            {"setting": it["setting"], chance: f"{it['p_best']:.0%}"} for it in rows
+        ),
+        "advice": "Next: train more seeds, as with seeds=8.",
+    }
 
 
 def _finding(grid: Grid, lost: pd.DataFrame | None, ranked: pd.DataFrame, settings: int) -> str:
@@ -167,12 +184,12 @@ def _finding(grid: Grid, lost: pd.DataFrame | None, ranked: pd.DataFrame, settin
             "The data cannot tell whether a second seed would choose better: that takes three."
         )
         return f"{finding} {_hits(grid, ranked, 1)}"
-    finding = losses.in_words(
+    finding = amounts.in_words(
         grid,
         lost,
         "seeds",
         lambda n: f"choosing on {count(n, 'seed')}",
-        f"choosing on {_most(grid)}",
+        f"choosing on {_most(grid)} seeds",
     )
     enough = losses.least_enough(lost, "seeds")
     seeds = max(enough.values()) if len(enough) == len(grid.tuned) else lost["seeds"].max()
@@ -189,12 +206,12 @@ def _hits(grid: Grid, ranked: pd.DataFrame, seeds: int) -> str:
     )
     hits = ranked[ranked["seeds"] == seeds].set_index("method")[column]
     chance = np.mean([min(1, top / configs) for configs in budgets])
-    least = str(hits[sorted(grid.tuned)].idxmin())
-    outlier = f", but {hits[least]:.0%} for {least}" if hits[least] < hits[ALL] - 0.1 else ""
+    least = str(hits[sorted(set(grid.tuned) - set(grid.controls) or grid.tuned)].idxmin())
+    outlier = f" For {least} it is {hits[least]:.0%}." * bool(hits[least] < hits[ALL] - 0.1)
     return (
-        f"{count(seeds, 'seed')} {'chooses' if seeds == 1 else 'choose'} {goal} {hits[ALL]:.0%} of "
-        f"the time as a mean over methods{outlier} (chance: {chance:.0%}). Where configs are "
-        "nearly equal, a miss costs little."
+        f"Averaged over methods, {count(seeds, 'seed')} {'chooses' if seeds == 1 else 'choose'} "
+        f"{goal} {hits[ALL]:.0%} of the time.{outlier} A blind choice would do so {chance:.0%} of "
+        "the time."
     )
 
 

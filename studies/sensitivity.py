@@ -6,7 +6,7 @@ counts only if its values also order the configs more than chance would.
 """
 
 from functools import partial
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from scipy import special
 
 from studies import schema
 from studies.figures.sensitivity import by_hyperparameter
+from studies.report.brief import Brief, verdict
 from studies.report.report import Plot, Report, stacked
 from studies.resampling import held_out, search
 from studies.resampling.held_out import HeldOut
@@ -25,13 +26,12 @@ from studies.resampling.selection import Draws, larger_half
 from studies.schema import UNDECIDED
 from studies.table.criterion import Analysis
 from studies.table.grid import Grid
-from studies.table.labels import Labels
 from studies.table.searches import branches
 from studies.table.sweep import Results, Sweep, shortfall
 from studies.text.wording import listing, spoken
 
 _MOST_VALUES, _BINS = 8, 4
-_FEW_CONFIGS = 3
+_FEW_CONFIGS, _MOST_ROWS = 3, 6
 _SENSITIVE, _FLAT = "sensitive", "flat"
 
 
@@ -47,19 +47,13 @@ def run(
     curves, effects = zip(
         *(_tables(it, Draws(draws, seed), len(grids)) for it in grids), strict=True
     )
-    tables, labels = {"effects": stacked(effects), "curves": stacked(curves)}, Labels.of(sweep)
+    tables = {"effects": stacked(effects), "curves": stacked(curves)}
     by_setting = dict(zip((grid.setting for grid in grids), effects, strict=True))
-    largest = tables["effects"].sort_values(
-        ["setting", "p_value", "loss"], ascending=[True, True, False]
-    )
     return Report(
         name="sensitivity",
         question="How much does the score depend on each hyperparameter?",
         findings={grid.setting: _finding(grid, by_setting[grid.setting]) for grid in grids},
-        short=labels.merged({setting: _short(rows) for setting, rows in by_setting.items()}),
-        summary=largest.groupby("setting").head(8)[
-            ["setting", "method", "hyperparameter", "best", "worst", "loss", "verdict"]
-        ],
+        **_printed(Brief(sweep), tables["effects"]),
         tables=tables,
         plots=_plots(sweep, tables),
         notes=notes,
@@ -94,7 +88,7 @@ def _tables(grid: Grid, draws: Draws, settings: int) -> tuple[pd.DataFrame, pd.D
             counts = np.array(list(map(len, members)))
             sizes = {"value": values, "configs": counts, "untuned": drawn & (counts < _FEW_CONFIGS)}
             scores = Estimate.of(tuned).interval("score", grid.sign, Limits.of(grid.metric))
-            curves.append(pd.DataFrame(keys | sizes | scores))
+            curves.append(pd.DataFrame(keys | sizes | scores | {"drawn": drawn}))
             effect = _effect(tuned, values)
             if drawn:
                 chance = _p_ordered(merit[span].mean(axis=1), group, branches(configs))
@@ -104,8 +98,8 @@ def _tables(grid: Grid, draws: Draws, settings: int) -> tuple[pd.DataFrame, pd.D
     table["p_holm"] = holm(table["p_value"].to_numpy())
     flat = np.where(table.pop("bound") <= grid.tolerance, _FLAT, UNDECIDED)
     found = (table["p_holm"] < (1 - LEVEL) / settings) & (table["loss"] > grid.tolerance)
-    verdict = np.where(found, _SENSITIVE, flat) if configs_differ(grid, settings) else UNDECIDED
-    return pd.concat(curves), table.assign(verdict=verdict)
+    told = np.where(found, _SENSITIVE, flat) if configs_differ(grid, settings) else UNDECIDED
+    return pd.concat(curves), table.assign(verdict=told)
 
 
 def _groups(values: pd.Series) -> tuple[Int[np.ndarray, " config"], list[str]]:
@@ -162,20 +156,20 @@ def _p_ordered(
 
 
 def _finding(grid: Grid, effects: pd.DataFrame) -> str:
-    sentences = []
+    sentences, control = [], effects["method"].isin(grid.controls)
+    effects = effects if control.all() else effects[~control]
     sensitive = effects[effects["verdict"] == _SENSITIVE].sort_values(
         ["loss", "method"], ascending=[False, True]
     )
     for name, rows in sensitive.groupby("hyperparameter", sort=False):
         named = (
-            f"{row['method']} ({grid.shown(row['loss'])}, {row['worst']} against {row['best']})"
+            f"{row['method']} loses {grid.shown(row['loss'])} at {name}={row['worst']} against "
+            f"{name}={row['best']}"
             for row in rows.to_dict("records")
         )
-        sentences.append(f"The score depends on {name} for {listing(named, 4)}.")
-    if sentences:
         sentences.append(
-            f"In brackets is the held-out {spoken(grid.metric)} that the worst value loses against "
-            "the best, with the other hyperparameters tuned."
+            f"The score depends on {name}. In held-out {grid.measure}, with the other "
+            f"hyperparameters tuned, {listing(named, 4)}."
         )
     flat = effects[effects["verdict"] == _FLAT].sort_values(["hyperparameter", "method"])
     if len(flat):
@@ -183,7 +177,8 @@ def _finding(grid: Grid, effects: pd.DataFrame) -> str:
             f"{name} for {listing(r['method'], 4)}" for name, r in flat.groupby("hyperparameter")
         )
         sentences.append(
-            f"All values are within {grid.tolerance:g} of each other: {'; '.join(named)}."
+            f"All values are within {grid.tolerance:g} of each other in {grid.measure}: "
+            f"{'; '.join(named)}."
         )
     if len(rest := effects[effects["verdict"] == UNDECIDED]):
         whom = "the others" if sentences else "any hyperparameter"
@@ -192,12 +187,36 @@ def _finding(grid: Grid, effects: pd.DataFrame) -> str:
     return " ".join(sentences)
 
 
-def _short(effects: pd.DataFrame) -> str:
-    names = sorted({*effects.loc[effects["verdict"] == _SENSITIVE, "hyperparameter"]})
-    if names:
-        return f"The score depends on {listing(map(spoken, names), 4)}."
-    flat = (effects["verdict"] == _FLAT).all()
-    return "No value that was tried matters." if flat else "The data cannot tell."
+def _printed(brief: Brief, effects: pd.DataFrame) -> dict[str, Any]:
+    rows = brief.subjects(effects)
+    rows = rows.sort_values(["setting", "p_value", "loss"], ascending=[True, True, False])
+    found, undecided = (rows[rows["verdict"] == it] for it in (_SENSITIVE, UNDECIDED))
+    several = rows["method"].nunique() > 1
+    score = "score" if several else f"score of {brief.who(rows['method'])}"
+    short = f"The data cannot tell which hyperparameters the {score} depends on."
+    if len(found):
+        names = listing(sorted(set(found["hyperparameter"])), 4)
+        whose = " for some methods" * several
+        if several and found["hyperparameter"].nunique() == 1:
+            whose = f" for {brief.who(found['method'], 3)}"
+        where = brief.where_each(found, ["method", "hyperparameter"])
+        short = f"The {score} depends on {names}{whose}{where}."
+    elif undecided.empty:
+        short = f"The {score} is about the same at every value that was tried."
+    advice = "Next: study=comparison sets the tuned methods against each other."
+    if len(undecided):
+        step = "use search=grid" if undecided["drawn"].any() else "add seeds"
+        advice = f"Next: for a clearer answer, {step}."
+    shown = rows.groupby("setting").head(max(2, _MOST_ROWS // rows["setting"].nunique()))
+    summary = brief.by_setting(
+        {"setting": row["setting"]}
+        | ({"Method": brief.labels.method(row["method"])} if several else {})
+        | {"Hyperparameter": row["hyperparameter"], "Best": row["best"], "Worst": row["worst"]}
+        | {"Gap": brief.shown(row["loss"], row["setting"]), "Verdict": verdict(row["verdict"])}
+        for row in shown.to_dict("records")
+    )
+    legend = f"The clearest gaps in {brief.sweep.measure} between two values:"
+    return {"short": short, "summary": summary, "legend": legend, "advice": advice}
 
 
 def _plots(sweep: Sweep, tables: dict[str, pd.DataFrame]) -> dict[str, Plot]:
@@ -209,12 +228,16 @@ def _plots(sweep: Sweep, tables: dict[str, pd.DataFrame]) -> dict[str, Plot]:
     plots = {}
     hollow = f" Hollow: under {_FEW_CONFIGS} configs had this value, too few to tune the others."
     hollow *= bool(tables["curves"]["untuned"].any())
+    unjoined = (
+        " No line joins the points of a random search: each also reflects the values that were "
+        "drawn beside it."
+    ) * bool(tables["curves"]["drawn"].any())
     for number, start in enumerate(range(0, len(names), 3), 1):
         shown = names[start : start + 3]
         plots["curves" if number == 1 else f"curves_{number}"] = Plot(
             f"Held-out {sweep.measure} against {listing(map(spoken, shown))}, with the other "
             f"hyperparameters tuned on other seeds. Over {_MOST_VALUES} values are grouped at "
-            f"their medians. Intervals: 95% over seeds alone.{hollow}",
+            f"their medians. Intervals: 95% over seeds alone.{hollow}{unjoined}",
             partial(by_hyperparameter, sweep, tables["curves"], shown),
         )
     return plots

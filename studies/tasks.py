@@ -14,6 +14,8 @@ import pandas as pd
 from jaxtyping import Float
 
 from studies.figures import lines
+from studies.report import amounts
+from studies.report.brief import Brief
 from studies.report.report import Plot, Report, stacked
 from studies.resampling import losses
 from studies.resampling.held_out import HeldOut, chosen, splits
@@ -22,7 +24,6 @@ from studies.resampling.noise import CANNOT_TELL, configs_differ
 from studies.resampling.selection import Draws, Weights, at, larger_half, mean_over
 from studies.table.criterion import Analysis
 from studies.table.grid import ALL, Grid
-from studies.table.labels import Labels
 from studies.table.sweep import Results, Sweep, shortfall
 from studies.text.wording import NULL_CONTROL, count
 
@@ -43,20 +44,17 @@ def run(
     grids, notes = sweep.grids_for("tasks", partial(shortfall, tasks=2, seeds=2, configs=2))
     pairs = [_tables(grid, Draws(draws, seed)) for grid in grids]
     selection, held_out = map(stacked, zip(*pairs, strict=True))
-    overall = held_out[held_out["method"] == ALL]
-    milestones = overall.groupby("setting")["tasks"].transform(_milestones).astype(bool)
     choice = {"p_best_rest": "P(best on the remaining tasks)", "p_best_all": "P(best on all tasks)"}
     lost = {grid.setting: _losses(grid, Draws(draws, seed), len(grids)) for grid in grids}
     findings = {grid.setting: _finding(grid, lost[grid.setting], len(grids)) for grid in grids}
+    loss, reason = stacked(lost.values()), "waiting for all would gain under {tolerance}"
     return Report(
         name="tasks",
         question="How many tasks does it take to choose a config?",
         findings=findings,
-        short=Labels.of(sweep).short(findings, lambda name: losses.in_short(lost[name], "tasks")),
-        summary=overall.loc[
-            milestones, ["setting", "tasks", "p_best_rest", "p_best_all", "regret"]
-        ],
-        tables={"selection": selection, "held_out": held_out, "loss": stacked(lost.values())},
+        **amounts.of_losses(Brief(sweep), loss, "task", reason),
+        advice="Next: study=budget shows what a cheaper search would save.",
+        tables={"selection": selection, "held_out": held_out, "loss": loss},
         plots={
             "held_out": Plot(
                 "How good a config chosen on the first n tasks is on held-out seeds, as a mean "
@@ -151,33 +149,29 @@ def _table(grid: Grid, outcomes: dict[str, Outcomes], shuffled: dict[str, Column
     return pd.concat(frames)
 
 
-def _milestones(tasks: pd.Series) -> pd.Series:
-    return tasks.isin(np.ceil(np.array([0.01, 0.2, 0.5, 1]) * tasks.max()))
-
-
 def _losses(grid: Grid, draws: Draws, settings: int) -> pd.DataFrame:
     # Every count up to ten, and then a dozen more that grow in equal ratios.
     ladder = {
         *range(1, 11),
         *np.geomspace(10, max(grid.tasks, 10), 14).round().astype(int).tolist(),
     }
-    amounts = sorted(tasks for tasks in ladder if tasks < grid.tasks)
+    fewer = sorted(tasks for tasks in ladder if tasks < grid.tasks)
     values, merit = grid.oriented(grid.criterion.selector), grid.merit()
-    selections = [grid.summed_up(values[..., :tasks]) for tasks in (grid.tasks, *amounts)]
+    selections = [grid.summed_up(values[..., :tasks]) for tasks in (grid.tasks, *fewer)]
     halves, lost = splits(grid.seeds, larger_half(grid.seeds), draws), {}
     for method, span in sorted(grid.tuned.items()):
         scores = HeldOut.stack([chosen(each[span], merit[span], halves) for each in selections])
         lost[method] = scores[:1] - scores[1:]
-    return losses.table(grid, "tasks", amounts, lost, settings)
+    return losses.table(grid, "tasks", fewer, lost, settings)
 
 
 def _finding(grid: Grid, lost: pd.DataFrame, settings: int) -> str:
     if not configs_differ(grid, settings):
         return CANNOT_TELL
-    return losses.in_words(
+    return amounts.in_words(
         grid,
         lost,
         "tasks",
         lambda n: f"choosing after {count(n, 'task')} of {grid.tasks}",
-        "waiting",
+        "waiting for all tasks",
     )

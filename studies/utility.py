@@ -5,7 +5,7 @@ zeroed. This study averages those columns over seeds, and over configs, of which
 """
 
 from functools import partial
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ import pandas as pd
 from studies.errors import CannotAnswerError
 from studies.figures.canvas import Canvas, bounds, describe, panels
 from studies.figures.palette import setting_looks
+from studies.report.brief import Brief
 from studies.report.report import Plot, Report, stacked
 from studies.resampling.intervals import LEVEL, Limits
 from studies.resampling.online import intervals, p_values
@@ -20,7 +21,7 @@ from studies.table.criterion import Analysis
 from studies.table.labels import Labels
 from studies.table.needs import Needs
 from studies.table.sweep import Results, Sweep
-from studies.text.wording import count, listing
+from studies.text.wording import capital, count, listing, number
 
 _ESTIMATES = {
     "second_order": "second order",
@@ -50,16 +51,13 @@ def run(
         name="utility",
         question="Which estimate ranks weights by their true utility?",
         findings={str(setting): _finding(part) for setting, part in means.groupby("setting")},
-        short=Labels.of(sweep).merged(
-            {str(name): _short(part) for name, part in means.groupby("setting")}
-        ),
-        summary=means[[*_LEARNER, "estimate", "correlation", "low", "high", "first", "last"]],
+        **_printed(Brief(sweep), means),
         tables={"correlations": means, "curves": curves},
         plots={
             "curves": Plot(
                 "Spearman's correlation of each estimate with the true utility, before each "
                 "update. Bands: 95% confidence intervals over seeds.",
-                partial(_figure, Labels.of(sweep), curves),
+                partial(_figure, Labels.of(sweep, typeset=True), curves),
             )
         },
         notes=(*sweep.notes, *notes),
@@ -106,24 +104,38 @@ def _tables(rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     return means.sort_values("correlation", ascending=False, kind="stable"), curves
 
 
-def _short(means: pd.DataFrame) -> str:
+def _printed(brief: Brief, means: pd.DataFrame) -> dict[str, Any]:
     """Names an estimate that leads beyond noise under every method."""
-    ahead = {*means.loc[means["p_behind_first"] >= 1 - LEVEL, "estimate"]}
-    if len(ahead) == 1:
-        return f"The best estimate is {_ESTIMATES[ahead.pop()]}."
-    return f"None is clearly ahead among {listing(sorted(_ESTIMATES[name] for name in ahead))}."
+    means = brief.subjects(means)
+    ahead = [
+        _ESTIMATES[it]
+        for it in means.loc[means["p_behind_first"] >= 1 - LEVEL, "estimate"].unique()
+    ]
+    short = f"The data cannot tell which is best of {listing(sorted(ahead))}."
+    columns = {"Estimate": [capital(name) for name in _ESTIMATES.values()]}
+    for learner, rows in means.groupby(_LEARNER):
+        values = rows.set_index("estimate")["correlation"][list(_ESTIMATES)]
+        heading = brief.labels.method(learner[1])
+        heading += f" on {brief.setting(str(learner[0]))}" * (means["setting"].nunique() > 1)
+        columns[heading] = [number(value, 2) for value in values]
+    return {
+        "short": f"The best estimate is {ahead[0]}." if len(ahead) == 1 else short,
+        "summary": pd.DataFrame(columns),
+        "legend": "Mean rank correlation with the true utility, under each method:",
+        "advice": "Next: methods=[upgd,upgd_second_order] compares two of them in training.",
+    }
 
 
 def _finding(means: pd.DataFrame) -> str:
     sentences = []
     for method, rows in means.groupby("method"):
         ranked = (
-            f"{_ESTIMATES[estimate]} ({first:z.2f} to {last:z.2f})"
+            f"{_ESTIMATES[estimate]} ({first:z.2f} in the first task, {last:z.2f} in the last)"
             for estimate, first, last in rows[["estimate", "first", "last"]].to_numpy()
         )
         sentences.append(
-            f"Under {method}, by mean correlation with the true utility (first task to last): "
-            f"{listing(ranked)}."
+            f"Under {method}, the estimates in order of their correlation with the true utility "
+            f"are {listing(ranked)}."
         )
         first, *close = map(
             _ESTIMATES.get, rows.loc[rows["p_behind_first"] >= 1 - LEVEL, "estimate"]

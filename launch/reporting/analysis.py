@@ -1,5 +1,6 @@
 """`results=`: a report on a table or a sweep folder, or on the part of it that other keys pick."""
 
+import hashlib
 import re
 from typing import Any
 
@@ -14,12 +15,15 @@ from launch.settings import components
 from launch.settings.keys import Keys
 from launch.store import folder
 from streams import datasets
+from studies.reading import audit
+from studies.report.reports import FOLDER
 from studies.store.manifest import ByMethod, Manifest
 from studies.text.wording import listing
 
 _OF_SETTINGS = {"streams": "shift", "dataset": "dataset", "model": "model"}
 _FILTERS = ("methods", "seeds", *_OF_SETTINGS)
 _OF_READING = ("results", "columns", "repeats", "study", "out", "file", "search")
+_LONGEST_NAME = 60
 
 
 def analyse(keys: Keys, request: Request) -> pd.DataFrame:
@@ -32,15 +36,30 @@ def analyse(keys: Keys, request: Request) -> pd.DataFrame:
             f"The keys that pick a part of the table are {listing(_FILTERS)}."
         )
     source = folder.locate(str(keys.results))
-    table = studies.load(source, columns=keys.columns, repeats=keys.repeats, **keys.analysis)
-    if keys.given.keys() & _FILTERS:
-        table = _picked(table, keys)
+    whole = studies.load(source, columns=keys.columns, repeats=keys.repeats, **keys.analysis)
+    table = _picked(whole, keys) if keys.given.keys() & _FILTERS else whole
     if request.reported:
         default = source if "manifest" in table.attrs else _default_out(source)
         out = folder.locate(keys.out) if keys.out else default
-        folder.check_report(out, request.reported)
-        report.answer(request, table, out, **({"search": keys.search} if keys.search else {}))
+        # The report on the whole table is in that folder, and a paper may input its files.
+        part = len(table) < len(whole) and out == default
+        name = keys.report or (_name_of_part(keys) if part else None)
+        report.check_folder(out, name, request)
+        report.answer(request, table, out, search=keys.search, report=name)
     return table
+
+
+def _name_of_part(keys: Keys) -> str:
+    """As in `report-online-cbp-4-seeds`. A digest keeps apart the names that had to be altered."""
+    words = [FOLDER]
+    for key in (key for key in _FILTERS if key in keys.given):
+        entries = given if isinstance(given := keys.given[key], tuple) else (given,)
+        words += [*(_label(key, entry) for entry in entries), *["seeds"] * (key == "seeds")]
+    name = "-".join(words)
+    if len(name) <= _LONGEST_NAME and all(re.fullmatch(r"[a-z\d_]+", word) for word in words):
+        return name
+    plain = re.sub(r"[^\w-]+", "_", name, flags=re.ASCII)[:_LONGEST_NAME]
+    return f"{plain}-{hashlib.sha256(repr(words).encode()).hexdigest()[:6]}"
 
 
 def _default_out(source: epath.Path) -> epath.Path:
@@ -67,12 +86,14 @@ def _picked(whole: pd.DataFrame, keys: Keys) -> pd.DataFrame:
             raise InputError(f"seeds={keys.seeds}, but the table has {len(seeds)}. Lower it.")
         table = table[table["seed"].isin(seeds[: keys.seeds])]
         picks.append(f"the first {keys.seeds} seeds")
+    stale = audit.unfinished(whole, manifest)
+    notes = [note for note in attrs["notes"] if note not in stale]
     if manifest.planned:
-        planned = _planned(manifest.planned, whole, table)
-        attrs["manifest"] = manifest.replace(planned=planned).entries()
+        manifest = manifest.replace(planned=_planned(manifest.planned, whole, table))
+        attrs["manifest"] = manifest.entries()
     table = table.reset_index(drop=True)
-    note = f"Only a part of the table is used: {'; '.join(picks)}."
-    table.attrs = attrs | {"notes": [*attrs["notes"], note]}
+    notes.append(f"Only a part of the table is used: {'; '.join(picks)}.")
+    table.attrs = attrs | {"notes": [*notes, *audit.unfinished(table, manifest)]}
     return table
 
 
@@ -85,7 +106,11 @@ def _among(
     for name in (name for name in wanted if name not in present):
         raise unknown(f"value of {key} in this table", name, present)
     picks.append(f"{key} {listing(wanted, most=len(wanted))}")
-    return table[labels.isin(wanted)]
+    table = table[labels.isin(wanted)]
+    if key != "methods":
+        return table
+    # The report lists the methods in the order of their rows.
+    return table.sort_values("method", key=lambda names: names.map(wanted.index), kind="stable")
 
 
 def _label(key: str, entry: Any) -> str:
@@ -99,14 +124,14 @@ def _label(key: str, entry: Any) -> str:
 
 
 def _planned(planned: ByMethod[int], whole: pd.DataFrame, part: pd.DataFrame) -> ByMethod[int]:
-    """The plan without the trials that were not picked, which are not missing."""
+    """The plan without the trials that were not picked, and in the order of the rows that were."""
     before, after = (
         table[list(studies.schema.TRIAL)].drop_duplicates().groupby(["setting", "method"]).size()
         for table in (whole, part)
     )
     kept: dict[str, Any] = {}
-    for setting, methods in planned.items():
-        for method in (method for method in methods if (setting, method) in after):
+    for setting, method in part[["setting", "method"]].drop_duplicates().to_numpy():
+        if method in planned.get(setting, {}):
             left_out = int(before[setting, method] - after[setting, method])
-            kept.setdefault(setting, {})[method] = methods[method] - left_out
+            kept.setdefault(setting, {})[method] = planned[setting][method] - left_out
     return kept

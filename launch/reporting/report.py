@@ -1,5 +1,6 @@
 """The report of a launch, and the check before training that there can be one."""
 
+import contextlib
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -16,9 +17,11 @@ from launch.planning.plan import PackSpec
 from launch.planning.request import Request, needs_of
 from launch.runtime.progress import console
 from launch.settings.keys import Keys
-from launch.store import folder, rows
+from launch.store import claims, files, rows
 from streams import retention
 from studies.errors import CannotAnswerError
+from studies.report import ownership
+from studies.report.reports import FOLDER
 from studies.store.manifest import Manifest
 from studies.store.raced import HELD_OUT
 from studies.table.sweep import Sweep
@@ -61,8 +64,10 @@ def check_answerable(
         raise InputError(f"{error}{hint if unscored else ''} {_UNTRAINED}") from error
 
 
-def answer(request: Request, results: pd.DataFrame, out: epath.Path, **analysis: Any) -> None:
-    """Prints the studies' answers and writes their report."""
+def answer(
+    request: Request, results: pd.DataFrame, out: epath.Path, **analysis: Any
+) -> epath.Path | None:
+    """Prints the studies' answers, and returns the folder of their report if there is one."""
     names = "all" if request.everything else list(request.names)
     try:
         reports = studies.run(names, results, **analysis)
@@ -70,9 +75,20 @@ def answer(request: Request, results: pd.DataFrame, out: epath.Path, **analysis:
         if request.explicit:
             raise
         console().print(f"There is no report. {error}")
-        return
+        return None
     console().print(reports, soft_wrap=False, crop=False)
-    console().print(f"Report: {folder.write_report(out, reports)}")
+    where = out / reports.sweep.analysis.get("report", FOLDER)
+    with files.writing(out):
+        shared = (out / "manifest.json").exists()
+    with claims.exclusive(out, "report") if shared else contextlib.nullcontext():
+        console().print(f"\nReport: {reports.write(where)}")
+    return where
+
+
+def check_folder(out: epath.Path, name: str | None, request: Request) -> None:
+    """Refuses a report that would replace a file of the user's in the folder of that name."""
+    with files.writing(out):
+        ownership.check(out / (name or FOLDER), request.reported)
 
 
 def _scored_splits(experiment: Experiment) -> list[str]:

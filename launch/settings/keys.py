@@ -19,6 +19,8 @@ from launch.settings.variants import Variant
 
 _LIMITS = {"at_least": operator.ge, "at_most": operator.le, "below": operator.lt}
 _IN_ROUNDS = ("race", "settle")
+_OF_SWEEP = ("results", "checkpoints", "models", "races", "running", "compiled", "slurm", "timings")
+_OF_SWEEP += ("manifest.json",)
 
 
 def _key(default: Any, meaning: str, **rules: Any) -> Any:
@@ -137,6 +139,12 @@ class Keys:
     )
     baseline: str | None = _key(None, "the method that differences are taken from", form="text")
     labels: Any = _key(None, "names to show, as in {my_method:Ours}", form="mapping")
+    focus: str | None = _key(
+        None, "the method that the answers are about: your own, if there is one", form="method"
+    )
+    colors: Any = _key(None, "colours in figures, as in {my_method:crimson}", form="mapping")
+    math_labels: bool | None = _key(None, "typeset $...$ in labels, in figures and LaTeX")
+    report: str | None = _key(None, "the name of the report's folder within out", form="folder")
     track: Any = _key(None, "follow the launch in tensorboard, wandb, or both", form="names")
     checkpoint_every: float = _key(300.0, "seconds between saves", at_least=0)
     precision: str | None = _key(
@@ -153,8 +161,9 @@ class Keys:
 
     @property
     def analysis(self) -> dict[str, Any]:
-        """The keys that say how results are judged, as keywords of `studies.run`."""
+        """The keys that say how results are judged and shown, as keywords of `studies.run`."""
         names = ("metric", "goal", "select_on", "baseline", "labels")
+        names += ("focus", "colors", "math_labels", "report")
         return {name: value for name in names if (value := getattr(self, name)) is not None}
 
     @property
@@ -183,7 +192,11 @@ def parse(arguments: Sequence[str]) -> dict[str, Any]:
             )
         form = FIELDS[name].metadata.get("form") if name in FIELDS else None
         listed = text.startswith("[") and text.endswith("]") and not os.path.exists(text)
-        literal = form in ("text", "weights") or (form == "paths" and not listed)
+        if name.partition(".")[0] == "colors":  # YAML would take #0072B2 for a comment.
+            text = re.sub(r"""(?<!["'])#\w+""", r'"\g<0>"', text)
+        literal = form in ("text", "weights", "method", "folder") or (
+            form == "paths" and not listed
+        )
         given[name] = text if literal else _value(name, text)
     return given
 
@@ -256,7 +269,16 @@ def _checked(name: str, value: Any) -> Any:
             return value if value == "all" else value in (True, "true")
         case "weights" if isinstance(value, Model):
             return value
-        case "text" | "paths" | "weights":
+        case "method" if isinstance(value, type):
+            return value.__name__
+        case "folder":
+            if not re.fullmatch(r"\w[^/\\\0]{0,99}", str(value)) or str(value).lower() in _OF_SWEEP:
+                raise InputError(
+                    f"{name}={value} is not valid. Give a plain name that the sweep does not use "
+                    f"itself, as in {name}=ablation. out= says where that folder is."
+                )
+            return str(value)
+        case "text" | "paths" | "weights" | "method":
             if isinstance(value, list | dict) or not str(value).strip():
                 raise InputError(f"{name}={value} is not valid. Give one name or path.")
             return os.path.expanduser(str(value))

@@ -65,6 +65,14 @@ def as_advised(real: Real, true: bool) -> pd.DataFrame:
     return sweep(4, GAIN * true)  # These seeds hardly differ, so nothing stays open.
 
 
+def among_equals(real: Real, true: bool) -> pd.DataFrame:
+    """Eight equal methods of four configs each, of which the focus may have a gain added."""
+    scores = {name: _GOOD + real.noise(4, 8) for name in ("online", "new", *"abcdef")}
+    rows = table(scores | {"new": scores["new"] + GAIN * true})
+    rows.attrs["analysis"] = {"focus": "new", "search": "grid"}
+    return rows
+
+
 def crelu(real: Real, true: bool) -> pd.DataFrame:
     """`halves` under CReLU's names."""
     return halves(real, true).replace({"online": "crelu_matched", "new": "crelu"})
@@ -180,6 +188,12 @@ def lr_matters(real: Real, true: bool) -> pd.DataFrame:
     """Real scores, with their own learning rates or with others of the same optimiser."""
     configs = _redealt(real, [] if true else ["hp.lr"])
     return table({method: real.scores(method) for method in configs}, configs)
+
+
+def lr_matters_to_the_focus(real: Real, true: bool) -> pd.DataFrame:
+    """`lr_matters`, with one of its methods as `new`."""
+    rows = lr_matters(real, true)
+    return rows.replace({"method": {rows["method"].iloc[0]: "new"}})
 
 
 def drawn_value_costs(real: Real, true: bool) -> pd.DataFrame:

@@ -8,14 +8,14 @@ from studies.figures.canvas import Canvas, bounds, describe, panels
 from studies.figures.palette import ink, method_looks
 from studies.table.labels import Labels
 from studies.table.sweep import Sweep
-from studies.text.wording import spoken
+from studies.text.wording import capital
 
 _EARLY = "#888888"
 
 
 def by_method(sweep: Sweep, table: pd.DataFrame) -> Canvas:
     """A panel for each setting and method. A setting's panels share their scale."""
-    looks, labels = method_looks(sweep.methods), Labels.of(sweep)
+    looks, labels = method_looks(sweep), Labels.of(sweep, typeset=True)
     groups = table.groupby(["setting", "method"])
     canvas, axes = panels(
         [labels.panel(*names) for names, _ in groups],
@@ -41,7 +41,7 @@ def by_method(sweep: Sweep, table: pd.DataFrame) -> Canvas:
             panel.sharey(first[setting])
         panel.set(xlim=(0, 1.03), xticks=[0, 0.5, 1])
         panel.locator_params(axis="y", nbins=4)
-        describe(panel, "Share of the task", spoken(metric).capitalize())
+        describe(panel, "Share of the task", capital(sweep.quantity(metric, setting)))
     for panel in first.values():
         panel.autoscale(axis="y")
     return canvas

@@ -19,8 +19,8 @@ _GREY = "#c4c4c4"
 
 def importance(sweep: Sweep, table: pd.DataFrame) -> Canvas:
     """A panel for each setting and method of `table`."""
-    methods, settings = method_looks(sweep.methods), setting_looks(g.setting for g in sweep.grids)
-    labels = Labels.of(sweep)
+    methods, settings = method_looks(sweep), setting_looks(g.setting for g in sweep.grids)
+    labels = Labels.of(sweep, typeset=True)
     table = table.assign(name=table["hyperparameter"].map(spoken) + table["edge"].map(_ARROWS))
     groups = table.groupby(["setting", "method"])
     canvas, axes = panels(

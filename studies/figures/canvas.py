@@ -20,11 +20,13 @@ import pandas as pd
 from jaxtyping import Float
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.cbook import is_math_text
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.text import Text
 from matplotlib.textpath import TextToPath
 
+from studies.text import formulas
 from studies.text.wording import printable
 
 COLUMN, PAGE = 3.3, 6.8
@@ -190,17 +192,20 @@ def _wrapped(text: str, inches: float) -> str:
     if (needed := _width(_literal(text))) <= inches:
         return _literal(text)
     most = max(6, int(len(text) * inches / needed))
-    lines = textwrap.wrap(text, most, break_on_hyphens=False)
+    whole = formulas.EDGE in text  # A formula cannot be split.
+    lines = textwrap.wrap(text, most, break_on_hyphens=False, break_long_words=not whole)
     return "\n".join(map(_literal, [lines[0], _shortened(" ".join(lines[1:]), most)])).rstrip()
 
 
 def _shortened(text: str, most: int) -> str:
     text = printable(text)
-    return text if len(text) <= most else f"{text[: most // 2]}…{text[-(most // 2) + 1 :]}"
+    if len(text) <= most or formulas.EDGE in text:
+        return text
+    return f"{text[: most // 2]}…{text[-(most // 2) + 1 :]}"
 
 
 def _literal(text: str) -> str:
-    return text.replace("$", r"\$")
+    return formulas.written(text, lambda plain: plain.replace("$", r"\$"))
 
 
 def _width(text: str) -> float:
@@ -209,7 +214,7 @@ def _width(text: str) -> float:
 
 @functools.lru_cache(maxsize=1024)
 def _measured(text: str, font: FontProperties) -> float:
-    return TextToPath().get_text_width_height_descent(text, font, False)[0] / 72
+    return TextToPath().get_text_width_height_descent(text, font, is_math_text(text))[0] / 72
 
 
 def bounds(rows: pd.DataFrame, column: str) -> Float[np.ndarray, "2 row"]:

@@ -1,6 +1,7 @@
 """Estimates with intervals, one to a row."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -12,22 +13,22 @@ from studies.figures.palette import Look, ink, method_looks, setting_looks
 from studies.schema import UNDECIDED
 from studies.table.labels import Labels
 from studies.table.sweep import Sweep
-from studies.text.wording import spoken
+from studies.text.wording import capital
 
 _ROW = 0.16
 _REFERENCE = {"color": "#777777", "marker": "|", "markersize": 9, "linestyle": ""}
-_PROTOCOLS = {1: "1: validation data", 2: "2: other seeds", 3: "3: early tasks"}
+PROTOCOLS = {1: "1: validation data", 2: "2: other seeds", 3: "3: early tasks"}
 
 
 def scores(sweep: Sweep, table: pd.DataFrame) -> Canvas:
     """A panel for each metric and setting, with a row for each method."""
-    table = table.assign(axis=table["metric"].map(spoken).str.capitalize(), filled=True)
+    table = table.assign(axis=_measures(sweep, table), filled=True)
     return _by_method(sweep, table.assign(low=table["ci_low"], high=table["ci_high"]), "score")[0]
 
 
 def differences(sweep: Sweep, table: pd.DataFrame) -> Canvas:
-    against = table["against"].map(Labels.of(sweep).method)
-    axis = table["metric"].map(spoken).str.capitalize() + " minus " + against
+    against = table["against"].map(Labels.of(sweep, typeset=True).method)
+    axis = _measures(sweep, table) + " minus " + against
     table = table.assign(axis=axis, filled=table["verdict"] != UNDECIDED)
     canvas, axes = _by_method(sweep, table, "difference")
     for panel in axes:
@@ -37,7 +38,7 @@ def differences(sweep: Sweep, table: pd.DataFrame) -> Canvas:
 
 def protocols(sweep: Sweep, table: pd.DataFrame, column: str, name: str) -> Canvas:
     table = table.assign(
-        row=table["protocol"].map(_PROTOCOLS), reference=table[f"{column}_shuffled"]
+        row=table["protocol"].map(PROTOCOLS), reference=table[f"{column}_shuffled"]
     )
     return _by_setting(sweep, table, column, name, NULL)
 
@@ -49,8 +50,15 @@ def correlations(sweep: Sweep, table: pd.DataFrame) -> Canvas:
     return _by_setting(sweep, table, "r", name, "expected from keeping only the best")
 
 
+def _measures(sweep: Sweep, table: pd.DataFrame) -> pd.Series:
+    names = map(sweep.quantity, table["metric"], table["setting"])
+    return pd.Series(map(capital, names), table.index)
+
+
 def _by_method(sweep: Sweep, table: pd.DataFrame, column: str) -> tuple[Canvas, list[Axes]]:
-    looks, labels = method_looks(sweep.methods), Labels.of(sweep)
+    looks, labels = method_looks(sweep), Labels.of(sweep, typeset=True)
+    control = table["method"].isin(sweep.controls)
+    controls, table = (table[:0], table) if control.all() else (table[control], table[~control])
     # The best stand at the top, by their mean place over the settings.
     signs = table["setting"].map({grid.setting: grid.sign for grid in sweep.grids})
     first = table["metric"] == table.groupby("setting")["metric"].transform("first")
@@ -62,10 +70,16 @@ def _by_method(sweep: Sweep, table: pd.DataFrame, column: str) -> tuple[Canvas, 
         columns=2 if table["setting"].nunique() in (1, 2, 4) else 3,
         height=max(0.5, _ROW * len(methods)),
         rows=[labels.method(name) for name in methods],
+        legend={
+            labels.method(it): replace(looks[it], marker="").handle() for it in controls["method"]
+        },
     )
-    for panel, ((axis, _), rows) in zip(axes, groups, strict=True):
+    for panel, ((axis, setting), rows) in zip(axes, groups, strict=True):
         own = list(rows["method"])
         _dots(panel, rows, column, list(map(methods.index, own)), [looks[name] for name in own])
+        beside = controls[(controls["axis"] == axis) & (controls["setting"] == setting)]
+        for name, value in beside[["method", column]].to_numpy():
+            panel.axvline(value, color=looks[name].colour, linestyle=looks[name].line)
         describe(panel, str(axis))
     return canvas, axes
 
@@ -73,7 +87,10 @@ def _by_method(sweep: Sweep, table: pd.DataFrame, column: str) -> tuple[Canvas, 
 def _by_setting(
     sweep: Sweep, table: pd.DataFrame, column: str, name: str, reference: str
 ) -> Canvas:
-    looks, labels = setting_looks(grid.setting for grid in sweep.grids), Labels.of(sweep)
+    looks, labels = (
+        setting_looks(grid.setting for grid in sweep.grids),
+        Labels.of(sweep, typeset=True),
+    )
     groups, names = table.assign(filled=True).groupby("setting"), sorted({*table["row"]})
     canvas, axes = panels(
         [labels.setting(setting) for setting, _ in groups],

@@ -22,7 +22,9 @@ def by_setting(sweep: Sweep, table: pd.DataFrame) -> Canvas:
     table = table.assign(way=table["search"].str.partition("=")[0])
     legend = {name: look.handle() for way, (name, look) in _WAYS.items() if way in {*table["way"]}}
     groups = table.groupby("setting")
-    canvas, axes = panels([Labels.of(sweep).setting(name) for name, _ in groups], legend=legend)
+    canvas, axes = panels(
+        [Labels.of(sweep, typeset=True).setting(name) for name, _ in groups], legend=legend
+    )
     for panel, (_, searches) in zip(axes, groups, strict=True):
         for way, rows in searches.groupby("way"):
             look, cost = _WAYS[str(way)][1], rows["cost_share"].to_numpy()
@@ -30,5 +32,5 @@ def by_setting(sweep: Sweep, table: pd.DataFrame) -> Canvas:
             panel.plot(cost, rows["regret"].to_numpy(), color=look.colour, marker=look.marker)
         panel.set_xlim(left=0)
         panel.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-        describe(panel, "Share of the table's steps", "Regret")
+        describe(panel, "Share of the table's steps", f"Regret in {sweep.measure}")
     return canvas

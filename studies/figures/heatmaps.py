@@ -25,7 +25,7 @@ def agreement(sweep: Sweep, table: pd.DataFrame) -> Canvas:
 
 def ranks(sweep: Sweep, table: pd.DataFrame) -> Canvas:
     named = table.assign(
-        row=table["method"].map(Labels.of(sweep).method),
+        row=table["method"].map(Labels.of(sweep, typeset=True).method),
         column=_ranking(sweep, table["setting"], table["metric"]),
     )
     cells = named.pivot(index="row", columns="column", values="rank")
@@ -35,7 +35,7 @@ def ranks(sweep: Sweep, table: pd.DataFrame) -> Canvas:
 
 def _ranking(sweep: Sweep, setting: pd.Series, metric: pd.Series) -> pd.Series:
     names, split = (
-        Labels.of(sweep).distinguishing(),
+        Labels.of(sweep, typeset=True).distinguishing(),
         metric.str.removesuffix("_accuracy").map(spoken),
     )
     return split + ": " + setting.map(names) if len(names) > 1 else split

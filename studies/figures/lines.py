@@ -33,7 +33,10 @@ _MARKS = 4
 
 def by_setting(sweep: Sweep, table: pd.DataFrame, x: str, columns: Mapping[str, str]) -> Canvas:
     """A panel for each of `columns`, which maps to axis labels, with a curve per setting."""
-    looks, labels = setting_looks(grid.setting for grid in sweep.grids), Labels.of(sweep)
+    looks, labels = (
+        setting_looks(grid.setting for grid in sweep.grids),
+        Labels.of(sweep, typeset=True),
+    )
     rows = table[table["method"] == ALL] if "method" in table else table
     legend = {labels.setting(n): looks[n].handle() for n in looks if n in {*rows["setting"]}}
     canvas, axes = panels(
@@ -51,7 +54,7 @@ def by_setting(sweep: Sweep, table: pd.DataFrame, x: str, columns: Mapping[str, 
 
 def by_method(sweep: Sweep, table: pd.DataFrame, x: str, columns: Mapping[str, str]) -> Canvas:
     """A panel for each setting and each of `columns`, with a curve per method."""
-    looks, labels = method_looks(sweep.methods), Labels.of(sweep)
+    looks, labels = method_looks(sweep), Labels.of(sweep, typeset=True)
     cells = [
         (*setting, *column) for setting in table.groupby("setting") for column in columns.items()
     ]
@@ -70,8 +73,8 @@ def by_method(sweep: Sweep, table: pd.DataFrame, x: str, columns: Mapping[str, s
 
 
 def method_legend(sweep: Sweep, table: pd.DataFrame) -> dict[str, Artist]:
-    looks, labels, shown = method_looks(sweep.methods), Labels.of(sweep), {*table["method"]}
-    return {labels.method(name): look.handle() for name, look in looks.items() if name in shown}
+    looks, labels, shown = method_looks(sweep), Labels.of(sweep, typeset=True), {*table["method"]}
+    return {labels.method(name): looks[name].handle() for name in sweep.methods if name in shown}
 
 
 def limits(sweep: Sweep, column: str) -> tuple[float, float]:
@@ -102,7 +105,7 @@ def curves(
         look, xs, ys = looks[str(name)], rows[x].to_numpy(), rows[column].to_numpy()
         every = max(1, len(rows) // _MARKS)
         marked = slice(index * every // len(groups), None, every)
-        axes.plot(xs, ys, color=look.colour, marker=look.marker, markevery=marked)
+        axes.plot(xs, ys, color=look.colour, marker=look.marker, markevery=marked, ls=look.line)
         if column == "gain":  # a difference of exact expectations, which has no interval
             continue
         low, high = bounds(rows, column).clip(*within)

@@ -14,7 +14,7 @@ from studies.figures.palette import Look, ink, method_looks
 from studies.resampling.sequential import Comparison
 from studies.store.fresh import CONFIG, SEARCH
 from studies.table.labels import Labels
-from studies.text.wording import spoken
+from studies.table.sweep import Sweep
 
 _SUBJECTS = {CONFIG: "Chosen configs", SEARCH: "New searches"}
 _REPEATS = {CONFIG: "Fresh seeds", SEARCH: "Repeated searches"}
@@ -23,9 +23,9 @@ _ROOM = 4
 """The first intervals can be huge. A panel shows this many times as much as the last one needs."""
 
 
-def intervals(comparisons: Sequence[Comparison], labels: Labels) -> Canvas:
+def intervals(sweep: Sweep, comparisons: Sequence[Comparison]) -> Canvas:
     """A panel for each comparison, with its interval at every look and the margin as a band."""
-    looks = method_looks({it.method for it in comparisons})
+    looks, labels = method_looks(sweep), Labels.of(sweep, typeset=True)
     canvas, axes = panels(
         [
             [*labels.panel(it.setting, it.method), f"{_SUBJECTS[it.about]}: {it.verdict}"]
@@ -41,7 +41,7 @@ def intervals(comparisons: Sequence[Comparison], labels: Labels) -> Canvas:
     )
     for panel, comparison in zip(axes, comparisons, strict=True):
         _draw(panel, comparison, looks[comparison.method])
-        difference = f"Difference in {spoken(comparison.plan.metric)}"
+        difference = f"Difference in {sweep.quantity(comparison.plan.metric, comparison.setting)}"
         describe(panel, _REPEATS[comparison.about], difference)
     return canvas
 

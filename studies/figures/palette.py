@@ -1,14 +1,15 @@
-"""Colours and markers. A method's colour follows from its name alone, whatever stands beside it."""
+"""Colours and markers. Within a sweep, each method has its own, in every figure."""
 
 import itertools
-import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import matplotlib
-import numpy as np
 from matplotlib.colors import to_hex
 from matplotlib.lines import Line2D
+
+from studies.figures import colours
+from studies.table.sweep import Sweep
 
 # Paul Tol's "muted" scheme for the paper's methods, and Okabe and Ito's colours for settings. Both
 # stay distinct under the common kinds of colour blindness, and markers tell them apart in grey.
@@ -37,19 +38,18 @@ _STREAMING = {
 }
 _SETTING_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#E69F00", "#56B4E9", "#CC79A7")
 _MARKERS = "os^vDPX<>*h"
-_FROM_OKLAB = np.array([[1, 0.3963, 0.2158], [1, -0.1056, -0.0639], [1, -0.0895, -1.2915]])
-_FROM_CONES = np.array(
-    [[4.0767, -3.3077, 0.2310], [-1.2684, 2.6098, -0.3413], [-0.0042, -0.7034, 1.7076]]
-)
+_OWN_MARKERS = "DsX^Pv*<>hopdH8"
+_OWN_COLOURS = ("#D55E00", "#0072B2", "#009E73", "#E69F00", "#56B4E9", "#CC79A7")
 
 
 @dataclass(frozen=True)
 class Look:
     colour: str
     marker: str
+    line: str = "-"
 
     def handle(self) -> Line2D:
-        return Line2D([], [], color=self.colour, marker=self.marker)
+        return Line2D([], [], color=self.colour, marker=self.marker, linestyle=self.line)
 
 
 def ink() -> str:
@@ -57,28 +57,38 @@ def ink() -> str:
     return to_hex(matplotlib.rcParams["text.color"])
 
 
-def method_looks(methods: Iterable[str]) -> dict[str, Look]:
-    """Returns each method's look. Methods of one's own take the markers that are free."""
-    names = sorted(methods)
-    fixed = {"online": Look(ink(), _MARKERS[0])}
+def method_looks(sweep: Sweep) -> dict[str, Look]:
+    """Returns the look of each of a sweep's methods. A control's line is dashed.
+
+    Methods choose in the order in which they joined the sweep, so a later one changes no other's
+    look, and nor does a report on a part. A built-in method keeps its usual look if that is free.
+    """
+    usual = {"online": Look(ink(), _MARKERS[0])}
     for family in (_PAPER, _STREAMING):
-        fixed |= {
-            name: Look(family[name], mark) for name, mark in zip(family, _MARKERS[1:], strict=False)
+        usual |= {
+            name: Look(family[name], it) for name, it in zip(family, _MARKERS[1:], strict=False)
         }
-    taken = {fixed[name].marker for name in names if name in fixed}
-    free = itertools.cycle(sorted(_MARKERS, key=lambda marker: marker in taken))
-    return {name: fixed.get(name) or Look(_colour(name), next(free)) for name in names}
+    others = sorted(sweep.order, key=lambda name: (name not in usual, name))
+    names = list(dict.fromkeys([*sweep.manifest.methods, *others, *sweep.methods]))
+    given = {
+        sweep.named(it): to_hex(colour) for it, colour in sweep.analysis.get("colors", {}).items()
+    }
+    given.pop(None, None)
+    if "online" in names:
+        names.insert(0, names.pop(names.index("online")))
+    looks: dict[str, Look] = {}
+    for name in names:
+        taken = [*given.values(), *(look.colour for look in looks.values())]
+        markers = [look.marker for look in looks.values()]
+        if name in usual:
+            colour, preferred = colours.distinct([usual[name].colour], taken), usual[name].marker
+        else:
+            colour, preferred = colours.distinct(_OWN_COLOURS, taken, 2 * colours.DISTINCT), ""
+        marker = min(preferred + _OWN_MARKERS, key=markers.count)
+        looks[name] = Look(given.get(name, colour), marker, "--" if name in sweep.controls else "-")
+    return looks
 
 
 def setting_looks(settings: Iterable[str]) -> dict[str, Look]:
     looks = zip(itertools.cycle(_SETTING_COLOURS), itertools.cycle(_MARKERS))
     return {name: Look(*look) for name, look in zip(sorted(settings), looks, strict=False)}
-
-
-def _colour(name: str) -> str:
-    """A colour dark enough for white paper. In Ottosson's Oklab, hues look evenly spaced."""
-    digest = zlib.crc32(name.encode())
-    hue, lightness = digest % 1009 / 1009 * 2 * np.pi, 0.45 + 0.11 * (digest // 1009 % 3)
-    cones = (_FROM_OKLAB @ [lightness, 0.15 * np.cos(hue), 0.15 * np.sin(hue)]) ** 3
-    red, green, blue = (_FROM_CONES @ cones).clip(0, 1) ** (1 / 2.2)
-    return to_hex((red, green, blue))

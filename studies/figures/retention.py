@@ -12,7 +12,7 @@ from studies.figures.lines import method_legend
 from studies.figures.palette import method_looks
 from studies.table.labels import Labels
 from studies.table.sweep import Sweep
-from studies.text.wording import spoken
+from studies.text.wording import capital
 
 _MOST_CELLS = 40
 """Along a side of the matrix. With more tasks, a cell is the mean over several."""
@@ -21,8 +21,8 @@ _MOST_CELLS = 40
 def fronts(sweep: Sweep, configs: pd.DataFrame) -> Canvas:
     """A panel for each setting, with a point for each config and a line along each front."""
     looks, labels, groups = (
-        method_looks(sweep.methods),
-        Labels.of(sweep),
+        method_looks(sweep),
+        Labels.of(sweep, typeset=True),
         configs.groupby("setting"),
     )
     canvas, axes = panels(
@@ -31,7 +31,7 @@ def fronts(sweep: Sweep, configs: pd.DataFrame) -> Canvas:
         height=2,
         legend=method_legend(sweep, configs),
     )
-    for panel, (_, rows) in zip(axes, groups, strict=True):
+    for panel, (setting, rows) in zip(axes, groups, strict=True):
         kind = rows["metric"].iloc[0].removeprefix("test_")
         for method, own in rows.sort_values("learning").groupby("method"):
             look, points = looks[str(method)], own[["learning", "final_average"]].to_numpy()
@@ -42,13 +42,14 @@ def fronts(sweep: Sweep, configs: pd.DataFrame) -> Canvas:
             panel.plot(*others.T, linestyle="", markerfacecolor="none", alpha=0.6, **style)
             panel.plot(*points[own["on_front"]].T, markersize=4.5, zorder=3, **style)
         panel.locator_params(nbins=5)
-        describe(panel, f"Learning {kind}", f"Final average {kind}")
+        measure = sweep.quantity(kind, setting)
+        describe(panel, f"Learning {measure}", f"Final average {measure}")
     return canvas
 
 
 def matrices(sweep: Sweep, cells: pd.DataFrame) -> Canvas:
     """A heat map for each setting and method. A setting's methods share their scale of colours."""
-    labels, groups = Labels.of(sweep), cells.groupby(["setting", "method"])
+    labels, groups = Labels.of(sweep, typeset=True), cells.groupby(["setting", "method"])
     methods = cells["method"].nunique()
     canvas, axes = panels(
         [labels.panel(*names) for names, _ in groups],
@@ -81,5 +82,6 @@ def matrices(sweep: Sweep, cells: pd.DataFrame) -> Canvas:
         # The corner above the diagonal is empty.
         corner = panel.inset_axes((0.5, 0.83, 0.46, 0.05))
         canvas.colorbar(mesh, corner, orientation="horizontal", ticks=MaxNLocator(3))
-        corner.set_title(spoken(metric).capitalize(), fontsize="small", pad=3)
+        name = capital(sweep.quantity(metric, setting)).replace(" (", "\n(")
+        corner.set_title(name, fontsize="small", pad=3)
     return canvas

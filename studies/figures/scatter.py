@@ -14,11 +14,11 @@ from studies.table.sweep import Sweep
 
 def pooled(sweep: Sweep, points: pd.DataFrame, fits: pd.DataFrame, metric: str) -> Canvas:
     """For each setting, a panel of all configs and one of the top fifth."""
-    looks = method_looks(sweep.methods)
+    looks = method_looks(sweep)
     points = points[points["metric"] == metric]
     fits = fits[fits["metric"] == metric].set_index(["setting", "subset"])
     settings = points["setting"].nunique()
-    labels = Labels.of(sweep)
+    labels = Labels.of(sweep, typeset=True)
     cells = [(subset, *group) for subset in ("all", "top") for group in points.groupby("setting")]
     canvas, axes = panels(
         [
@@ -47,7 +47,8 @@ def pooled(sweep: Sweep, points: pd.DataFrame, fits: pd.DataFrame, metric: str) 
             panel.plot(
                 ends, test.mean() + slope * (ends - train.mean()), color="grey", linewidth=0.8
             )
-        describe(panel, f"Train {metric}", f"Test {metric}")
+        measure = sweep.quantity(metric, setting)
+        describe(panel, f"Train {measure}", f"Test {measure}")
     return canvas
 
 
@@ -58,14 +59,14 @@ def _fit(r: float, subset: str) -> str:
 
 def by_method(sweep: Sweep, points: pd.DataFrame) -> Canvas:
     """A panel for each setting and method."""
-    looks = method_looks(sweep.methods)
+    looks = method_looks(sweep)
     groups = points.groupby(["setting", "method"])
-    labels = Labels.of(sweep)
+    labels = Labels.of(sweep, typeset=True)
     titles = [labels.panel(*names) for names, _ in groups]
     canvas, axes = panels(titles, columns=4, height=0.95, left=0.56, below=0.36)
     for panel, ((_, method), rows) in zip(axes, groups, strict=True):
         for top, own in rows.groupby("top_of_method"):
-            _points(panel, own, Look(looks[str(method)].colour, "o"), filled=bool(top))
+            _points(panel, own, looks[str(method)], filled=bool(top))
         panel.locator_params(nbins=3)
         describe(panel, "Train accuracy", "Test accuracy")
     return canvas

@@ -5,20 +5,26 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.transforms import ScaledTranslation
 
 from studies.figures import lines
-from studies.figures.canvas import Canvas, describe, label, panels
-from studies.figures.palette import method_looks
+from studies.figures.canvas import Canvas, bounds, describe, label, panels
+from studies.figures.palette import Look, method_looks
 from studies.table.labels import Labels
 from studies.table.sweep import Sweep
-from studies.text.wording import spoken
+from studies.text.wording import capital, spoken
 
 _MOST_TICKS = 7
+_APART, _SPREAD = 3, 11
+"""In points, the most room between two methods at one value, and that which all may take."""
 
 
 def by_hyperparameter(sweep: Sweep, table: pd.DataFrame, names: Sequence[str]) -> Canvas:
-    """A panel for each setting and each of `names`, with a curve per method that has it."""
-    looks, labels = method_looks(sweep.methods), Labels.of(sweep)
+    """A panel for each setting and each of `names`, with a curve per method that has it.
+
+    A random search gets points and no curve, since other values change along with the one shown.
+    """
+    looks, labels = method_looks(sweep), Labels.of(sweep, typeset=True)
     table = table[table["hyperparameter"].isin(names)]
     order = table["hyperparameter"].map(list(names).index)
     groups = [rows for _, rows in table.groupby([table["setting"], order])]
@@ -30,15 +36,31 @@ def by_hyperparameter(sweep: Sweep, table: pd.DataFrame, names: Sequence[str]) -
     )
     for panel, rows in zip(axes, groups, strict=True):
         rows = rows.assign(x=_positions(panel, rows["value"])).sort_values("x")
-        lines.curves(panel, rows, "method", "x", "score", looks, lines.limits(sweep, "score"))
-        for method, lone in rows[rows["untuned"]].groupby("method"):
-            look, face = looks[str(method)], panel.get_facecolor()
-            style = {"marker": look.marker, "color": look.colour, "markerfacecolor": face}
-            panel.plot(lone["x"].to_numpy(), lone["score"].to_numpy(), ls="", markersize=4, **style)
+        within, drawn = lines.limits(sweep, "score"), rows["drawn"]
+        lines.curves(panel, rows[~drawn], "method", "x", "score", looks, within)
+        searches = rows[drawn].groupby("method")
+        for index, (method, own) in enumerate(searches):
+            shift = (index - (len(searches) - 1) / 2) * min(_APART, _SPREAD / len(searches))
+            _points(panel, own, looks[str(method)], within, shift)
         panel.locator_params(axis="y", nbins=5)
-        name, metric = rows.iloc[0][["hyperparameter", "metric"]]
-        describe(panel, spoken(name), spoken(metric).capitalize())
+        name, metric, setting = rows.iloc[0][["hyperparameter", "metric", "setting"]]
+        describe(panel, spoken(name), capital(sweep.quantity(metric, setting)))
     return canvas
+
+
+def _points(
+    axes: Axes, rows: pd.DataFrame, look: Look, within: tuple[float, float], shift: float
+) -> None:
+    """Draws a random search's values without a line, moved sideways by `shift` points."""
+    before = {*axes.get_children()}
+    axes.vlines(rows["x"], *bounds(rows, "score").clip(*within), color=look.colour, linewidth=0.6)
+    for untuned, own in rows.groupby("untuned"):
+        face = axes.get_facecolor() if untuned else look.colour
+        style = {"marker": look.marker, "color": look.colour, "markerfacecolor": face}
+        axes.plot(own["x"].to_numpy(), own["score"].to_numpy(), ls="", markeredgewidth=0.6, **style)
+    moved = axes.transData + ScaledTranslation(shift / 72, 0, axes.figure.dpi_scale_trans)
+    for artist in {*axes.get_children()} - before:
+        artist.set_transform(moved)
 
 
 def _positions(axes: Axes, values: pd.Series) -> pd.Series:

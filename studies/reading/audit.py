@@ -8,6 +8,8 @@ import pandas as pd
 
 from studies import schema
 from studies.reading.reading import Reading, text
+from studies.store import raced
+from studies.store.manifest import Manifest
 from studies.text.wording import count, listing
 
 _SUMMARY = r"mean|avg|average|median|std(ev|err)?|sd|sem?|min|max|sum|total|all|overall"
@@ -115,6 +117,27 @@ def zero_lost_accuracies(table: pd.DataFrame, reading: Reading) -> None:
             f"task on, since the chance level is unknown. The first is "
             f"{describe(trials.iloc[0])}, at {reading.place(trials.index[0])}."
         )
+
+
+def unfinished(table: pd.DataFrame, manifest: Manifest) -> list[str]:
+    """Returns a note if a whole sweep's rows lack trials that its manifest plans."""
+    if not manifest.planned:
+        return []
+    trials = table[list(schema.TRIAL)].drop_duplicates()
+    done = trials.groupby(["setting", "method"]).size().to_dict()
+    races = raced.pairs(table)
+    short = [
+        f"{setting}/{method} has {done.get((setting, method), 0):,} of {wanted:,}"
+        for setting, methods in manifest.planned.items()
+        for method, wanted in methods.items()
+        if done.get((setting, method), 0) < wanted and (setting, method) not in races
+    ]
+    if not short:
+        return []
+    return [
+        f"Planned trials are missing from this table: {listing(short, most=24)}. If the sweep "
+        "is unfinished, run its command again to train the rest."
+    ]
 
 
 def _letters(name: str) -> str:

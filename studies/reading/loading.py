@@ -14,6 +14,7 @@ from studies.reading.columns import cells, guesses, naming, trackers
 from studies.reading.columns.headers import Headers, nearest
 from studies.reading.reading import Reading, text
 from studies.reading.sources import Source
+from studies.store.manifest import Manifest
 
 _DEFAULTS = {"setting": "results", "method": "method", "seed": 0, "task": 0, "score_rule": "mean"}
 _ASSUMED = {
@@ -37,6 +38,10 @@ def load(
     labels: Mapping[str, str] | None = None,
     repeats: str | None = None,
     paused: bool = False,
+    focus: str | None = None,
+    colors: Mapping[str, str] | None = None,
+    math_labels: bool | None = None,
+    report: str | None = None,
 ) -> pd.DataFrame:
     """Reads and audits results, and returns them with one row per trial and task.
 
@@ -52,6 +57,10 @@ def load(
         repeats: Which score of a run that the table holds twice counts: `first`, `last` or `mean`.
             With `tasks`, a run's rows are its scores in the order of training.
         paused: Whether a sweep folder also gives the finished tasks of its unfinished trials.
+        focus: The method that the answers are about.
+        colors: The colours of methods in figures.
+        math_labels: Whether figures and LaTeX tables typeset `$...$` in `labels`.
+        report: The folder that `Reports.write` writes to, if it is given none.
 
     Returns:
         The table. `attrs["notes"]` lists what the reader had to decide, and every report repeats
@@ -60,7 +69,13 @@ def load(
     """
     if repeats not in (None, *repeated.CHOICES):
         raise InputError(f"repeats={repeats} is not valid. {suggestion(repeats, repeated.CHOICES)}")
-    given = {"metric": metric, "goal": goal, "select_on": select_on, "baseline": baseline}
+    given: dict[str, Any] = {
+        "metric": metric,
+        "goal": goal,
+        "select_on": select_on,
+        "baseline": baseline,
+    }
+    given |= {"focus": focus, "colors": colors, "math_labels": math_labels, "report": report}
     analysis = dict(source.attrs.get("analysis", {})) if isinstance(source, pd.DataFrame) else {}
     if metric not in (None, analysis.get("metric", metric)):
         analysis.pop("goal", None)  # It was the other metric's.
@@ -89,6 +104,8 @@ def load(
 
     table = _audited(_with_steps_as_tasks(table, reading), metric, repeats, headers, reading)
     reading.notes += _unused_labels(table, analysis["labels"]) if labels else []
+    if manifest is not None and not isinstance(source, pd.DataFrame):  # That may be filtered.
+        reading.notes += audit.unfinished(table, Manifest.of(manifest))
     table.attrs = {"notes": list(dict.fromkeys(reading.notes)), "analysis": analysis}
     if manifest is not None:
         table.attrs["manifest"] = manifest

@@ -7,7 +7,8 @@ import pandas as pd
 from studies.table.grid import Grid
 from studies.table.sweep import Sweep
 
-RELATIVE = ("relative_parameters", "relative_flops")
+RELATIVE = {"relative_parameters": "Params", "relative_flops": "FLOPs"}
+"""The columns that are multiples of the baseline's cost, with their headings."""
 
 
 def table(sweep: Sweep, grids: Iterable[Grid]) -> pd.DataFrame:

@@ -13,12 +13,12 @@ import pandas as pd
 from scipy import special
 
 from studies import schema
+from studies.report.brief import Brief
 from studies.report.ranges import HIGHEST, Searched
 from studies.report.report import Report, stacked
 from studies.resampling import search
 from studies.table.grid import Grid
 from studies.table.searches import optimizers
-from studies.table.sweep import Sweep
 from studies.text.wording import listing
 
 _COLUMNS = ["setting", "method", "hyperparameter", "value", "edge", "lead", "rising", "key"]
@@ -29,17 +29,28 @@ Tried = dict[str, pd.DataFrame]
 """Each method's configs, with their merit."""
 
 
-def added(report: Report, sweep: Sweep) -> Report:
-    """Returns a comparison with the table `edges`, and with what it shows in each finding."""
-    findings, tables = dict(report.findings), []
+def added(report: Report, brief: Brief) -> Report:
+    """Returns a comparison with the table `edges`, and with what it shows in the answers."""
+    sweep, findings, tables, keys = brief.sweep, dict(report.findings), [], {}
     for grid in sweep.grids:
         if grid.setting in findings and len(found := _table(grid)):
-            sentences = _in_words(found, sweep.baseline(grid))
+            baseline = sweep.baseline(grid)
+            rising = _rising(found[found["method"].isin(grid.contenders)], baseline)
+            sentences = _in_words(rising, baseline)
+            for row in rising[rising["method"].isin([baseline, brief.focus])].itertuples():
+                keys.setdefault(str(row.key).partition("=")[0], (row.method, row.key))
             findings[grid.setting] = " ".join([findings[grid.setting], *sentences])
             tables.append(found)
     if not tables:
         return report
-    return replace(report, findings=findings, tables={**report.tables, "edges": stacked(tables)})
+    advice = report.advice
+    if keys:
+        methods, wider = zip(*list(keys.values())[:_MOST_KEYS], strict=True)
+        advice = (
+            f"{brief.who(methods)} may be undertuned. Add {shlex.join(wider)}\n{advice}".strip()
+        )
+    named = {**report.tables, "edges": stacked(tables)}
+    return replace(report, findings=findings, tables=named, advice=advice)
 
 
 def _table(grid: Grid) -> pd.DataFrame:
@@ -56,13 +67,17 @@ def _table(grid: Grid) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=pd.Index(_COLUMNS))
 
 
-def _in_words(edges: pd.DataFrame, baseline: str | None) -> list[str]:
-    """Names the edges at which the score is still rising, with the baseline's first."""
+def _rising(edges: pd.DataFrame, baseline: str | None) -> pd.DataFrame:
+    """The edges at which the score is still rising, with learning rates first."""
     own, rate = edges["method"] == baseline, edges["hyperparameter"] == "lr"
     rising = edges["rising"] | (own & rate & (edges["lead"] > 0))
-    edges = edges.assign(rate=rate)[rising].sort_values(
+    return edges.assign(rate=rate)[rising].sort_values(
         ["rate", "lead", "method"], ascending=[False, False, True]
     )
+
+
+def _in_words(edges: pd.DataFrame, baseline: str | None) -> list[str]:
+    """Names these edges, with the baseline's first."""
     sentences = []
     if len(found := edges[edges["method"] == baseline]):
         ends = listing(

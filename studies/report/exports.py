@@ -6,8 +6,10 @@ import re
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
-from studies.text.wording import printable
+from studies.text import formulas
+from studies.text.wording import number, printable
 
+_NUMBER = r"([-+\[]?\d[-+\d.,e±%x*= \]]*|unclear)?"
 _GREEK = (
     "α alpha β beta γ gamma δ delta ε varepsilon ϵ epsilon ζ zeta η eta θ theta ι iota κ kappa "
     "λ lambda μ mu ν nu ξ xi π pi ρ rho σ sigma ς varsigma τ tau υ upsilon φ varphi ϕ phi χ chi "
@@ -50,7 +52,12 @@ def _inert(cell: object) -> object:
 
 
 def latex_text(text: str) -> str:
-    escaped = "".join(_LATEX.get(character, character) for character in printable(text))
+    """Escapes all but the formulas that `studies.text.formulas` has marked."""
+    return formulas.written(printable(text), _escaped)
+
+
+def _escaped(text: str) -> str:
+    escaped = "".join(_LATEX.get(character, character) for character in text)
     return re.sub(r"([-',])(?=\1)", r"\1{}", escaped)  # Pairs of these would merge into one sign.
 
 
@@ -62,13 +69,21 @@ def displayed(table: pd.DataFrame) -> list[list[str]]:
     ]
 
 
+def numeric(table: pd.DataFrame) -> list[bool]:
+    """Marks the columns that hold numbers, also as text. They are set flush right."""
+    return [
+        is_numeric_dtype(cells) or bool(cells.astype(str).str.fullmatch(_NUMBER).all())
+        for _, cells in table.items()
+    ]
+
+
 def _shown(cell: object, name: str) -> str:
     if not isinstance(cell, float):
         return "" if cell is None or cell is pd.NA else printable(str(cell))
     if math.isnan(cell):
         return ""
     if name.startswith("relative_"):
-        return f"{cell:.2f}"
+        return number(cell, 2)
     if name.startswith("hp.") or name in ("best_value", "rank"):
-        return f"{cell:g}"
-    return f"{cell:.1e}" if 1e-300 < abs(cell) < 5e-5 or abs(cell) >= 1e9 else f"{cell:.4f}"
+        return f"{cell:zg}"
+    return f"{cell:.1e}" if 1e-300 < abs(cell) < 5e-5 else number(cell, 4)

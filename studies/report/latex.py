@@ -1,43 +1,182 @@
-"""The table of scores, ready for a paper."""
+"""Tables of scores, differences and hyperparameters, ready for a paper.
 
-from collections.abc import Hashable, Mapping, Sequence
+Rows follow the user's order of methods. A control stands last, below a rule.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from studies import schema
+from studies.report.costs import RELATIVE
 from studies.report.exports import latex_text
 from studies.resampling.contest import Contest
 from studies.store.fresh import CONFIG, SEARCH
-from studies.table.grid import Grid
 from studies.table.labels import Labels
-from studies.text.wording import listing
+from studies.table.sweep import Sweep
+from studies.text.wording import capital, listing, number
 
 _MOST_COLUMNS = 3
-_COSTS = {"relative_parameters": "Params", "relative_flops": "FLOPs"}
-_MARKS = {
-    ("better", SEARCH): r"$^\uparrow$",
-    ("worse", SEARCH): r"$^\downarrow$",
-    ("better", CONFIG): r"$^\uparrow$$^\dagger$",
-    ("worse", CONFIG): r"$^\downarrow$$^\dagger$",
-}
+_MARKS = {"better": r"$^\uparrow$", "worse": r"$^\downarrow$", "equivalent": r"$^=$"}
+_ARROWS = "Arrows: better (up) or worse (down) than {}"
+_TEST = " in a test paired by seed, after Holm's correction over all settings."
+_DAGGER = "A dagger: this holds for the configs tried, and is untested for a new search."
+_HELD_OUT = "Each config is chosen on other seeds than those scored."
+
+Row = Mapping[Hashable, Any]
+Columns = dict[str, dict[str, str]]
+"""By heading, and then by method, a cell's LaTeX."""
 
 
-def scores(contests: Sequence[Contest], costs: pd.DataFrame, labels: Labels) -> str:
-    """Returns a booktabs table with a caption. Over three settings make further blocks of rows."""
-    blocks = [
-        _block(contests[start : start + _MOST_COLUMNS], costs, labels)
-        for start in range(0, len(contests), _MOST_COLUMNS)
+def scores(sweep: Sweep, contests: Sequence[Contest], costs: pd.DataFrame) -> str:
+    """Returns each method's score with its interval, its verdict and its costs."""
+    labels, judged = (
+        Labels.of(sweep, typeset=True),
+        pd.concat(it.against_baseline for it in contests),
+    )
+    rows = pd.concat(it.scores.assign(best=_best(it)) for it in contests)
+    rows = rows.assign(low=rows["ci_low"], high=rows["ci_high"])
+    rows = rows.merge(judged[["setting", "method", "verdict", "about"]], how="left")
+    sentences = [
+        f"{_measures(contests)} of each method{_where(labels, rows)}.",
+        _HELD_OUT,
+        _brackets(contests),
+        "Bold: the best mean.",
     ]
-    float_ = "table*" if len(contests) > 1 else "table"
+    if baselines := listing(sorted(map(labels.method, set(judged["against"])))):
+        sentences += [_ARROWS.format(baselines) + _TEST, *_dagger(judged)]
+        if shown := [name for column, name in RELATIVE.items() if column in costs]:
+            per_step = " per training step" * ("FLOPs" in shown)
+            sentences.append(f"{listing(shown)}{per_step} are relative to {baselines}.")
+
+    def spans(settings: Iterable[str]) -> Columns:
+        own = costs[costs["setting"].isin(settings)]
+        return {
+            name: {
+                str(m): _span(it) for m, it in own.dropna(subset=column).groupby("method")[column]
+            }
+            for column, name in RELATIVE.items()
+            if column in own
+        }
+
+    return _estimates(sweep, "scores", rows, "score", sentences, spans)
+
+
+def differences(sweep: Sweep, contests: Sequence[Contest]) -> str:
+    """Returns each method minus the baseline, with its interval and its verdict."""
+    labels, rows = Labels.of(sweep, typeset=True), pd.concat(it.against_baseline for it in contests)
+    baselines = listing(sorted(map(labels.method, set(rows["against"]))))
+    sentences = [
+        f"{_measures(contests)} of each method minus that of {baselines}{_where(labels, rows)}.",
+        _HELD_OUT,
+        _brackets(contests),
+        _ARROWS.format(baselines) + _TEST,
+        *_dagger(rows),
+    ]
+    return _estimates(sweep, "differences", rows, "difference", sentences)
+
+
+def settled(sweep: Sweep, rows: pd.DataFrame, measures: str, baselines: Iterable[str]) -> str:
+    """Returns the verdicts of `search=settle`, given one row per setting and method."""
+    labels = Labels.of(sweep, typeset=True)
+    against = listing(sorted(map(labels.method, set(baselines))))
+    sentences = [
+        f"{capital(measures)} of each method minus that of {against}{_where(labels, rows)}, on "
+        "seeds that chose no config.",
+        "Brackets: 95% confidence sequences, which hold for all comparisons at once.",
+        f"{_ARROWS.format(against)}.",
+        *["An equals sign: within the margin."] * ("equivalent" in set(rows["verdict"])),
+        *_dagger(rows),
+    ]
+    return _estimates(sweep, "settled", rows, "difference", sentences)
+
+
+def configs(sweep: Sweep, name: str, chosen: pd.DataFrame, how: str) -> str:
+    """Returns the hyperparameters of the `config` that `chosen` has for each setting and method."""
+    labels, keys = Labels.of(sweep, typeset=True), ["setting", "method", "config"]
+    known = sweep.table[[*keys, *schema.hyperparameters(sweep.table.columns)]].drop_duplicates(keys)
+    blocks = []
+    for setting, rows in chosen[keys].drop_duplicates().merge(known).groupby("setting"):
+        heading = labels.setting(setting) if len(labels.settings) > 1 else "Hyperparameters"
+        cells = {row["method"]: _hyperparameters(row) for row in rows.to_dict("records")}
+        column = r"p{0.62\linewidth}"
+        blocks.append(_tabular(sweep, {latex_text(heading): cells}, column))
+    caption = f"The hyperparameters of each method{_where(labels, chosen)}, {how}."
+    return _float(name, [caption], blocks, wide=len(blocks) > 1)
+
+
+def _hyperparameters(row: Row) -> str:
+    values = {
+        str(name).removeprefix(schema.HP): f"{value:g}" if isinstance(value, float) else value
+        for name, value in row.items()
+        if str(name).startswith(schema.HP) and not pd.isna(value)
+    }
+    first = sorted(values, key=lambda name: (name != "optimizer", name != "lr"))
+    text = ", ".join(f"{name}={values[name]}" for name in first) or row["config"]
+    return rf"\rightskip=0pt plus 1fil {latex_text(text)}"
+
+
+def _best(contest: Contest) -> pd.Series:
+    """Marks the methods that share the best score among those that are no controls."""
+    scores = contest.scores
+    ranks = scores["rank"].where(scores["method"].isin(contest.grid.contenders))
+    return ranks == ranks.min()
+
+
+def _measures(contests: Sequence[Contest]) -> str:
+    return capital(listing(sorted({contest.grid.judged for contest in contests})))
+
+
+def _where(labels: Labels, rows: pd.DataFrame) -> str:
+    names = "; ".join(map(labels.setting, rows["setting"].unique()))
+    return f" on {names}" * (names != "results")
+
+
+def _brackets(contests: Sequence[Contest]) -> str:
+    return (
+        "Brackets: 95% confidence intervals, which cover the "
+        f"{listing(sorted({contest.grid.seeds for contest in contests}))} seeds and, after a "
+        "random search, the draw of configs."
+    )
+
+
+def _dagger(rows: pd.DataFrame) -> list[str]:
+    return [_DAGGER] * bool(((rows["about"] == CONFIG) & rows["verdict"].isin(_MARKS)).any())
+
+
+def _estimates(
+    sweep: Sweep,
+    name: str,
+    rows: pd.DataFrame,
+    column: str,
+    caption: Sequence[str],
+    beside: Callable[[Iterable[str]], Columns] = lambda _: {},
+) -> str:
+    """A column for each setting. Over three settings make further blocks of rows."""
+    labels, settings, blocks = Labels.of(sweep, typeset=True), rows["setting"].unique(), []
+    titles = labels.distinguishing() if len(labels.settings) > 1 else {}
+    for start in range(0, len(settings), _MOST_COLUMNS):
+        shown, columns = settings[start : start + _MOST_COLUMNS], {}
+        for setting in shown:
+            own = rows[rows["setting"] == setting].to_dict("records")
+            title = latex_text(titles.get(setting, capital(column)))
+            columns[title] = {row["method"]: _cell(sweep, row, column) for row in own}
+        blocks.append(_tabular(sweep, columns | beside(shown)))
+    return _float(name, caption, blocks, wide=len(settings) > 1)
+
+
+def _float(name: str, caption: Sequence[str], blocks: Sequence[str], wide: bool) -> str:
+    kind = "table*" if wide else "table"
     # LaTeX defines \@captype inside a float, where a second one would be an error.
     outside = r"\expandafter\ifx\csname @captype\endcsname\relax"
     lines = [
         r"% Needs \usepackage{booktabs}. Inside a table of your own, this gives the rows alone.",
-        rf"{outside}\def\scoresend{{\end{{{float_}}}}}\begin{{{float_}}}",
+        rf"{outside}\def\scoresend{{\end{{{kind}}}}}\begin{{{kind}}}",
         r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
-        rf"\caption{{{_caption(contests, costs, labels)}}}",
-        r"\label{tab:scores}\smallskip",
+        rf"\caption{{{latex_text(' '.join(caption))}}}",
+        rf"\label{{tab:{name}}}\smallskip",
         r"\else\def\scoresend{}\fi",
         "\n\\par\\medskip\n".join(blocks),
         r"\scoresend",
@@ -45,75 +184,31 @@ def scores(contests: Sequence[Contest], costs: pd.DataFrame, labels: Labels) -> 
     return "\n".join(lines) + "\n"
 
 
-def _caption(contests: Sequence[Contest], costs: pd.DataFrame, labels: Labels) -> str:
-    measure = listing(sorted({str(contest.grid.criterion) for contest in contests}))
-    seeds = listing(sorted({contest.grid.seeds for contest in contests}))
-    where = " on " + "; ".join(labels.setting(contest.grid.setting) for contest in contests)
-    sentences = [
-        f"{measure[0].upper()}{measure[1:]} of each method{where * (where != ' on results')}.",
-        "Each config is chosen on other seeds than those scored.",
-        f"Brackets: 95% confidence intervals, which cover the {seeds} seeds and, after a random "
-        "search, the draw of configs.",
-        "Bold: the best mean.",
-    ]
-    if baselines := sorted({labels.method(it.baseline) for it in contests if it.baseline}):
-        sentences.append(
-            f"Arrows: better (up) or worse (down) than {listing(baselines)} in a test paired by "
-            "seed, after Holm's correction over all settings."
-        )
-        if any("dagger" in mark for contest in contests for mark in _marks(contest).values()):
-            sentences.append(
-                "A dagger: this holds for the configs tried, and is untested for a new search."
-            )
-        if shown := [name for column, name in _COSTS.items() if column in costs]:
-            per_step = " per training step" * ("FLOPs" in shown)
-            sentences.append(f"{listing(shown)}{per_step} are relative to {listing(baselines)}.")
-    return latex_text(" ".join(sentences))
+def _tabular(sweep: Sweep, columns: Columns, kind: str = "c") -> str:
+    labels, present = Labels.of(sweep, typeset=True), {it for own in columns.values() for it in own}
+    lines = [rf"\begin{{tabular}}{{@{{}}l{kind * len(columns)}@{{}}}}", r"\toprule"]
+    lines += [" & ".join(["Method", *columns]) + r" \\", r"\midrule"]
+    for method in sorted((it for it in sweep.order if it in present), key=sweep.controls.count):
+        cells = (own.get(method, "--") for own in columns.values())
+        lines += [r"\midrule"] * (method in sweep.controls and len(present) > 1)
+        lines.append(" & ".join([latex_text(labels.method(method)), *cells]) + r" \\")
+    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}"])
 
 
-def _block(contests: Sequence[Contest], costs: pd.DataFrame, labels: Labels) -> str:
-    columns = {}
-    for contest in contests:
-        marks = _marks(contest)
-        title = (
-            labels.distinguishing()[contest.grid.setting] if len(labels.settings) > 1 else "Score"
-        )
-        columns[latex_text(title)] = {
-            row["method"]: _cell(contest.grid, row, marks.get(row["method"], ""))
-            for row in contest.scores.to_dict("records")
-        }
-    methods = sorted({method for column in columns.values() for method in column})
-    own = costs[costs["setting"].isin([contest.grid.setting for contest in contests])]
-    for column in (column for column in _COSTS if column in own):
-        spans = own.dropna(subset=column).groupby("method")[column]
-        columns[_COSTS[column]] = {str(method): _span(values) for method, values in spans}
-    rows = [
-        [
-            latex_text(labels.method(method)),
-            *(cells.get(method, "--") for cells in columns.values()),
-        ]
-        for method in methods
-    ]
-    head, *body = (" & ".join(cells) + r" \\" for cells in [["Method", *columns], *rows])
-    begin = rf"\begin{{tabular}}{{@{{}}l{'c' * len(columns)}@{{}}}}"
-    return "\n".join(
-        [begin, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"]
-    )
+def _cell(sweep: Sweep, row: Row, column: str) -> str:
+    grid = next((it for it in sweep.grids if it.setting == row["setting"]), None)
+    digits = grid.digits if grid and grid.metric not in schema.ANY_ACCURACY else 3
 
-
-def _marks(contest: Contest) -> dict[str, str]:
-    rows = contest.against_baseline[["method", "verdict", "about"]].itertuples(index=False)
-    return {method: _MARKS.get((verdict, about), "") for method, verdict, about in rows}
-
-
-def _cell(grid: Grid, row: Mapping[Hashable, Any], mark: str) -> str:
     def shown(value: float) -> str:
-        accuracy = grid.metric in schema.ANY_ACCURACY
-        return f"{value:.3f}" if accuracy else grid.shown(value).replace("-", "$-$")
+        text = number(value, digits, "+" * (column == "difference"))
+        text = text.replace("inf", r"$\infty$") if np.isinf(value) else text
+        return text.replace("-", "$-$").replace("+", "$+$")
 
-    score, low, high = (shown(row[name]) for name in ("score", "ci_low", "ci_high"))
-    score = rf"\textbf{{{score}}}" if row["rank"] == 1 else score
-    return rf"{score}{mark} {{\scriptsize [{low}, {high}]}}"
+    value, low, high = (shown(row[name]) for name in (column, "low", "high"))
+    value = rf"\textbf{{{value}}}" if row.get("best") else value
+    mark = _MARKS.get(row["verdict"], "")
+    mark += r"$^\dagger$" * (bool(mark) and row["about"] != SEARCH)
+    return rf"{value}{mark} {{\scriptsize [{low}, {high}]}}"
 
 
 def _span(ratios: pd.Series) -> str:

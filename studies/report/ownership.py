@@ -49,7 +49,7 @@ def _refuse_foreign(root: epath.Path, names: Iterable[str], record: Record) -> N
     if found := list(filter(foreign, names)):
         raise InputError(
             f"The report would replace {listing(found)} in {root}, which it did not write or which "
-            "you have edited. Move or rename that, or write the report to another folder (out=)."
+            "you have edited. Move or rename that, or write the report to another folder (report=)."
         )
 
 

@@ -9,12 +9,13 @@ import jinja2
 import pandas as pd
 
 from studies import schema
-from studies.report.exports import displayed
+from studies.report import spaces, terminal
+from studies.report.exports import displayed, numeric
 from studies.store import raced
 from studies.store.manifest import Manifest
 from studies.table.labels import Labels
 from studies.table.sweep import Sweep
-from studies.text.wording import count, listing, printable, spoken
+from studies.text.wording import TEXT_UNIT, count, listing, printable, spoken
 
 Images = Mapping[str, Mapping[str, bytes]]
 """PNG files by study and figure."""
@@ -29,11 +30,12 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.filters.update(
     base64=lambda data: base64.b64encode(data).decode(),
     displayed=displayed,
-    numeric=lambda table: [pd.api.types.is_numeric_dtype(kind) for kind in table.dtypes],
+    numeric=numeric,
     counted=count,
     printable=printable,
     spoken=spoken,
 )
+_TEMPLATES.tests["command"] = terminal.is_command
 _TEMPLATES.globals["paper"] = "Experimental Design for Nonstationary Optimization"
 
 
@@ -47,6 +49,7 @@ def document(sweep: Sweep, images: Images, **content: Any) -> str:
     return _TEMPLATES.get_template("index.html").render(
         images=images,
         contents=contents,
+        spaces=spaces.table(sweep),
         summary=_summary(sweep, contents),
         manifest={} if manifest == Manifest() else shown,
         preset=manifest.preset,
@@ -74,6 +77,8 @@ def _summary(sweep: Sweep, contents: pd.DataFrame) -> str:
     return (
         f"{count(sweep.table['method'].nunique(), 'method')}{where * (settings != ['results'])}, "
         f"with {listing(counted(*size) for size in sizes)}."
+    ) + f" Losses on text are in {TEXT_UNIT}." * any(
+        map(sweep.manifest.is_text, sweep.manifest.settings)
     )
 
 
@@ -93,7 +98,7 @@ def _contents(sweep: Sweep) -> pd.DataFrame:
     }
     for name, describe in {
         "score rule": lambda grid: grid.score_rule,
-        "metric": lambda grid: spoken(grid.metric),
+        "metric": lambda grid: grid.measure,
         "goal": lambda grid: grid.criterion.goal,
         "selected on": lambda grid: spoken(grid.criterion.selector),
         "baseline": sweep.baseline,

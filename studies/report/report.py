@@ -1,12 +1,13 @@
 """What one study returns."""
 
+import io
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import pandas as pd
-from rich.console import Group
+from rich.console import Console, Group
 
 from studies.report import terminal
 from studies.table.grid import ALL
@@ -36,9 +37,9 @@ class Report:
     name: str
     question: str
     findings: Mapping[str, str]
-    """The answer for each setting."""
+    """The long answer for each setting."""
     summary: pd.DataFrame
-    """A table small enough for a terminal."""
+    """The printed table, under display names and with its numbers as text."""
     tables: Mapping[str, pd.DataFrame]
     plots: Mapping[str, Plot]
     notes: tuple[str, ...]
@@ -47,12 +48,15 @@ class Report:
     overall: str = ""
     """The answer over all settings together, if the study has one."""
     short: str = ""
-    """The answer in a few words, which the page shows beside the first of `plots`."""
+    """The printed finding, over all settings."""
+    legend: str = ""
+    """Says what the numbers in the summary are."""
     advice: str = ""
     """What to do next, which is printed below the summary."""
 
     @property
     def answer(self) -> str:
+        """The long answer, with a line for each setting and methods under the table's names."""
         return "\n".join(f"{settings}: {finding}" for settings, finding in self.paragraphs)
 
     @property
@@ -70,11 +74,13 @@ class Report:
         return _Figures(self.plots)
 
     def __repr__(self) -> str:
-        warnings = (f"Warning: {note}" for note in self.notes)
-        return "\n".join([self.question, self.answer, *self.advice.splitlines(), *warnings])
+        console = Console(file=io.StringIO(), width=100, force_jupyter=False, color_system=None)
+        with console.capture() as captured:
+            console.print(self, crop=False)
+        return "\n".join(map(str.rstrip, captured.get().splitlines())).strip()
 
     def __rich__(self) -> Group:
-        study = terminal.study(self.name, self.question, self.paragraphs, self.summary, self.advice)
+        study = terminal.study(self.question, self.short, self.legend, self.summary, self.advice)
         return Group(*terminal.warnings(self.notes), study)
 
     def _repr_html_(self) -> str:

@@ -11,6 +11,9 @@ from studies.report import exports, ownership, terminal
 from studies.report.report import Report, images
 from studies.table.sweep import Sweep
 
+FOLDER = "report"
+"""The name of a report's folder, unless the keyword `report` gives another."""
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Reports(Mapping[str, Report]):
@@ -28,17 +31,19 @@ class Reports(Mapping[str, Report]):
         own = (note for report in self.values() for note in report.notes)
         return tuple(dict.fromkeys([*self.sweep.notes, *own]))
 
-    def write(self, folder: epath.PathLike) -> epath.Path:
+    def write(self, folder: epath.PathLike | None = None) -> epath.Path:
         """Writes `index.html`, and each study's tables and figures. Returns the page's path.
 
         It replaces only what an earlier report wrote there, and leaves other files alone.
+        Without a folder, it writes to the one that the keyword `report` names, or to `report`.
 
         Raises:
             InputError: A file of your own, or one that you edited, has a name that is needed.
         """
         from studies.report import page  # it draws, and matplotlib is slow to import
 
-        root, files, drawn = epath.Path(folder), {}, {}
+        folder = self.sweep.analysis.get("report", FOLDER) if folder is None else folder
+        root, files, drawn = epath.Path(folder or "."), {}, {}
         try:
             ownership.check(root)  # before the drawing, which is slow
             for name, report in self.items():

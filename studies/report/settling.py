@@ -5,26 +5,27 @@ method end in configs that differ, and enough seeds tell those apart.
 """
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from studies import schema
 from studies.figures import lines, narrowing
+from studies.report import latex, standings
+from studies.report.brief import Brief
 from studies.report.report import Plot, Report, stacked
-from studies.resampling import sequential
-from studies.resampling.intervals import Limits, over_seeds
+from studies.report.verdicts import SETTLED
+from studies.resampling import online, sequential
 from studies.resampling.sequential import Comparison
 from studies.resampling.stopping import BETTER, EQUIVALENT, OPEN, WORSE
 from studies.store import fresh
 from studies.store.fresh import CONFIG, SEARCH, Plan
 from studies.table.criterion import Criterion
-from studies.table.labels import Labels
 from studies.table.sweep import Sweep
-from studies.text.wording import count, listing, spoken
+from studies.text.wording import capital, count, listing
 
 _SUMMARY = ["setting", "method", "about", "verdict", "difference", "low", "high", "repeats"]
 _MOST_NAMES = 20
@@ -34,8 +35,9 @@ _CAPTION = (
 )
 
 
-def report(sweep: Sweep) -> Report | None:
+def report(brief: Brief, draws: int, seed: int) -> Report | None:
     """Returns the answer of `search=settle`, if the table has one under these keywords."""
+    sweep = brief.sweep
     found = [
         it
         for it in sequential.comparisons(sweep.table, sweep.manifest.plans)
@@ -44,7 +46,6 @@ def report(sweep: Sweep) -> Report | None:
     begun = {(it.setting, it.method) for it in found if it.about == CONFIG and it.repeats}
     if not (found := [it for it in found if (it.setting, it.method) in begun]):
         return None
-    labels = Labels.of(sweep)
     settings = {name: list(its) for name, its in itertools.groupby(found, lambda it: it.setting)}
     tables = {
         "settled": pd.DataFrame(it.row() | {"cost_share": it.cost_share} for it in found),
@@ -53,24 +54,44 @@ def report(sweep: Sweep) -> Report | None:
         "repeats": pd.concat(map(_repeats, found), ignore_index=True),
     }
     drawn = [it for it in found if it.repeats]
-    plots = {"settled": Plot(_CAPTION, partial(narrowing.intervals, drawn, labels))}
-    if curves := list(_curves(found, sweep)):
+    plots = {"settled": Plot(_CAPTION, partial(narrowing.intervals, sweep, drawn))}
+    if curves := list(_curves(found, sweep, draws, seed)):
         tables["curves"] = stacked(curves)
-        metrics = listing(sorted({spoken(it.plan.metric) for it in found})).capitalize()
+        metrics = capital(listing(sorted({sweep.quantity(it.plan.metric) for it in found})))
         plots["curves"] = Plot(
-            f"{metrics} of the chosen configs over tasks. Intervals: 95% over their fresh seeds.",
+            f"{metrics} over tasks. {online.HELD_OUT} Intervals: 95% over the seeds that all "
+            "methods have.",
             partial(lines.by_method, sweep, tables["curves"], "task", {"accuracy": metrics}),
         )
+    # A method's verdict about a new search, where it has one, replaces that about its config.
+    last = {(it.setting, it.method): it for it in sorted(drawn, key=lambda it: it.about == SEARCH)}
+    verdicts = pd.DataFrame(last[key].row() for key in sorted(last))
+    judged, baselines = _judged(found, sweep), {it.plan.baseline for it in found}
+    chosen = tables["chosen_configs"]
+    of_baselines = chosen.assign(method=chosen["baseline"], config=chosen["baseline_config"])
     return Report(
         name="comparison",
         question="Which method is better?",
-        findings={name: _finding(its) for name, its in settings.items()},
-        short=labels.merged({name: _in_short(its, labels) for name, its in settings.items()}),
-        summary=summary(found),
+        findings={name: _finding(its, brief) for name, its in settings.items()},
+        short=_in_short(brief, verdicts, found),
+        **brief.estimates(
+            verdicts.assign(Repeats=[_repeated(last[key]) for key in sorted(last)]),
+            "difference",
+            f"{judged} minus {brief.who(baselines)}'s",
+        ),
+        latex={
+            "settled": latex.settled(sweep, verdicts, judged, baselines),
+            "chosen_configs": latex.configs(
+                sweep,
+                "chosen_configs",
+                pd.concat([of_baselines, chosen]),
+                "as its search chose them",
+            ),
+        },
         tables=tables,
         plots=plots,
         notes=(*sweep.notes, *_notes(found, sweep)),
-        advice="\n".join(_advice(found)),
+        advice=_advice(brief, found, verdicts),
     )
 
 
@@ -79,10 +100,10 @@ def summary(comparisons: Sequence[Comparison]) -> pd.DataFrame:
     return pd.DataFrame(it.row() for it in comparisons).filter(_SUMMARY)
 
 
-def sentence(alike: Sequence[Comparison], name: Callable[[str], str] = str) -> str:
+def sentence(alike: Sequence[Comparison]) -> str:
     """Words the verdict that these comparisons share, with the subject that it holds for."""
     first, plan = alike[0], alike[0].plan
-    methods, baseline = listing((name(it.method) for it in alike), _MOST_NAMES), name(plan.baseline)
+    methods, baseline = listing((it.method for it in alike), _MOST_NAMES), plan.baseline
     several, within = len(alike) > 1, f"within {plan.margin:g} of"
     if first.about == CONFIG:
         subject = f"The chosen config{'s' * several} of {methods}"
@@ -113,7 +134,7 @@ def _fits(plan: Plan, analysis: Mapping[str, Any]) -> bool:
     return all(analysis.get(key) in (None, value) for key, value in planned.items())
 
 
-def _sentences(found: Sequence[Comparison], name: Callable[[str], str] = str) -> list[str]:
+def _sentences(found: Sequence[Comparison]) -> list[str]:
     """One sentence for each kind of answer: those about searches first, and the best first."""
     groups: dict[tuple[Any, ...], list[Comparison]] = {}
     for it in found:
@@ -121,38 +142,65 @@ def _sentences(found: Sequence[Comparison], name: Callable[[str], str] = str) ->
         sizes = tuple(it.plan.configs) if it.about == SEARCH else ()
         worded = it.plan.baseline, it.plan.margin, sizes, it.repeats * (it.verdict == OPEN)
         groups.setdefault((it.about == CONFIG, rank, it.tied, *worded), []).append(it)
-    return [sentence(groups[key], name) for key in sorted(groups)]
+    return [sentence(groups[key]) for key in sorted(groups)]
 
 
 def _untested(found: Sequence[Comparison]) -> list[Comparison]:
     return [it for it in found if it.plan.winners is None]
 
 
-def _finding(found: Sequence[Comparison]) -> str:
-    sentences = _sentences(found)
-    if untested := [it.method for it in _untested(found)]:
+def _judged(found: Sequence[Comparison], sweep: Sweep) -> str:
+    return listing(
+        sorted({_criterion(it).described(sweep.manifest.is_text(it.setting)) for it in found})
+    )
+
+
+def _criterion(comparison: Comparison) -> Criterion:
+    return Criterion(comparison.plan.metric, comparison.plan.goal, comparison.plan.selector)
+
+
+def _repeated(comparison: Comparison) -> str:
+    return f"{comparison.repeats} {'searches' if comparison.about == SEARCH else 'seeds'}"
+
+
+def _finding(found: Sequence[Comparison], brief: Brief) -> str:
+    focused = [it for it in found if it.method == brief.focus]
+    controls = [it for it in found if it.method in brief.sweep.controls]
+    others = [it for it in found if it not in (*focused, *controls)]
+    sentences = [sentence for some in (focused, others, controls) for sentence in _sentences(some)]
+    if untested := [it.method for it in _untested([*focused, *others])]:
         verb = "were" if len(untested) > 1 else "was"
         sentences.append(f"{listing(untested, _MOST_NAMES)} {verb} not tested for a new search.")
-    plans = [it.plan for it in found]
-    judged = dict.fromkeys(str(Criterion(it.metric, it.goal, it.selector)) for it in plans)
-    return " ".join([*sentences, f"Scores are {listing(judged)}."])
+    return " ".join([*sentences, f"Scores are {_judged(found, brief.sweep)}."])
 
 
-def _in_short(found: Sequence[Comparison], labels: Labels) -> str:
-    """The verdicts on searches, if there are any. Else those on configs, and what they lack."""
-    if searches := [it for it in found if it.about == SEARCH]:
-        return " ".join(_sentences(searches, labels.method))
-    return " ".join([*_sentences(found, labels.method), "This was not tested for a new search."])
+def _in_short(brief: Brief, verdicts: pd.DataFrame, found: Sequence[Comparison]) -> str:
+    baseline = brief.who(it.plan.baseline for it in found)
+    margin = f"{max(it.plan.margin for it in found):g}"
+    within = {EQUIVALENT: "{who} score{s} within {margin} of {other}"}
+    sentences = standings.claims(brief, verdicts, baseline)
+    sentences += brief.claims(verdicts, within, margin=margin, other=baseline)
+    who = brief.who(brief.subjects(verdicts)["method"])
+    return " ".join(sentences) or f"The data cannot tell {who} from {baseline}."
 
 
-def _advice(found: Sequence[Comparison]) -> Iterator[str]:
+def _advice(brief: Brief, found: Sequence[Comparison], rows: pd.DataFrame) -> str:
+    subjects = set(brief.subjects(rows)["method"])
+    own = [it for it in found if it.method in subjects]
     if any(it.unfinished for it in found):
-        yield "Some comparisons have repeats left. To go on, run the command with search=settle."
-    if spent := [it for it in found if it.verdict == OPEN and not it.unfinished and not it.tied]:
+        return "Next: some comparisons have repeats left. Run the command with search=settle."
+    if spent := [it for it in own if it.verdict == OPEN and not it.tied]:
         more = 2 * max(it.plan.max_repeats for it in spent)
-        yield f"To go on with what is open, run the same command with max_repeats={more}."
-    if any(it.verdict == BETTER for it in _untested(found)):
-        yield "A better config may be the luck of one search. To test that, add confirm=better."
+        return f"Next: to go on with what is open, run the same command with max_repeats={more}."
+    if any(it.verdict == BETTER for it in _untested(own)):
+        return "Next: a better config is not tested for a new search. Add confirm=better."
+    if len(others := rows[~rows["method"].isin([*subjects, *brief.sweep.controls])]):
+        best = (found[0].plan.sign * others.groupby("method")["difference"].mean()).idxmax()
+        return (
+            f"Next: {brief.labels.method(best)} has the best score of the others. To settle "
+            f"{brief.who(subjects)} against it, add {shlex.quote(f'baseline={best}')}"
+        )
+    return SETTLED
 
 
 def _notes(found: Sequence[Comparison], sweep: Sweep) -> Iterator[str]:
@@ -160,7 +208,7 @@ def _notes(found: Sequence[Comparison], sweep: Sweep) -> Iterator[str]:
     for first, margin in sorted(pair for pair in moved if pair[0] != pair[1]):
         yield f"The margin was {first:g} before any result was seen, and is now {margin:g}."
     compared = {(it.setting, name) for it in found for name in (it.method, it.plan.baseline)}
-    table = sweep.table
+    table = sweep.table[~sweep.table["method"].isin(sweep.controls)]
     reported = (table["seed"] >= fresh.FIRST_SEED) & ~fresh.selects(table["seed"])
     lost = table[reported & table["diverged"]].drop_duplicates(list(schema.TRIAL))
     sizes = lost.groupby(["setting", "method"]).size().to_dict()
@@ -209,21 +257,13 @@ def _repeats(comparison: Comparison) -> pd.DataFrame:
     )
 
 
-def _curves(found: Sequence[Comparison], sweep: Sweep) -> Iterator[pd.DataFrame]:
-    """Each chosen config's mean in each task, over its fresh seeds."""
-    table = sweep.table[sweep.table["seed"].between(fresh.FIRST_SEED, fresh.FIRST_SEARCH_SEED - 1)]
-    chosen = {
-        (it.setting, method): (config, it.plan)
-        for it in found
-        for method, config in zip((it.method, it.plan.baseline), it.plan.chosen, strict=True)
-        if method in sweep.methods
-    }
-    for (setting, method), (config, plan) in chosen.items():
-        own = (table[["setting", "method", "config"]] == [setting, method, config]).all(axis=1)
-        by_task = table[own].pivot(index="seed", columns="task", values=plan.metric)
-        by_task = by_task.dropna(axis="columns", how="all")
-        if min(by_task.shape) > 1:
-            values = np.where(np.isfinite(by_task), by_task, plan.worst)
-            keys = {"setting": setting, "metric": plan.metric, "method": method}
-            means = over_seeds("accuracy", values, Limits.of(plan.metric))
-            yield pd.DataFrame(keys | {"task": by_task.columns} | means)
+def _curves(
+    found: Sequence[Comparison], sweep: Sweep, draws: int, seed: int
+) -> Iterator[pd.DataFrame]:
+    """Each method's metric over tasks, as every other study of this table estimates it."""
+    criteria = {it.setting: _criterion(it) for it in found}
+    for grid in sweep.grids:
+        if grid.setting in criteria and min(grid.seeds, grid.tasks) > 1:
+            judged = grid.judged_by(criteria[grid.setting])
+            if judged.has(judged.metric):
+                yield online.ChosenConfigs.of(judged, draws, seed).of_metric()

@@ -5,64 +5,66 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import pandas as pd
-from pandas.api.types import is_numeric_dtype
 from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, Group, RenderResult
 from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from studies.report.exports import displayed
-from studies.text.wording import count, listing, printable, spoken
+from studies.report import exports
+from studies.text.wording import count, listing, printable
 
 _MOST_ROWS = 30
 _NARROWEST_NAME = 16
-_HEADINGS = ("setting", "measure")
 
 
-def study(
-    name: str, question: str, answers: Iterable[tuple[str, str]], summary: pd.DataFrame, advice: str
-) -> Group:
-    """What a terminal shows of a `Report`."""
-    title = Text.assemble("\n", (question, "bold"), (f"  study={name}", "dim"))
-    findings = (
-        Padding(
-            Text.assemble((f"{printable(settings)}: ", "cyan"), printable(finding)), (0, 0, 0, 2)
-        )
-        for settings, finding in answers
-    )
-    # A command that is broken over lines cannot be pasted.
+def study(question: str, finding: str, legend: str, summary: pd.DataFrame, advice: str) -> Group:
+    """What a terminal shows of a `Report`: one finding, one table, and what to do next."""
     steps = [
-        Text(f"  {printable(line)}", no_wrap=True, overflow="ignore")
-        for line in advice.splitlines()
+        # A command that is broken over lines cannot be pasted.
+        Text(f"  {line}", no_wrap=True, overflow="ignore") if is_command(line) else Text(line)
+        for line in map(printable, advice.splitlines())
     ]
-    return Group(title, *findings, Summary(summary), *[""] * bool(steps), *steps)
+    title = Text.assemble("\n", (question, "bold"))
+    table = Summary(summary, legend)
+    return Group(title, Text(printable(finding)), table, *[""] * bool(steps), *steps)
+
+
+def is_command(line: str) -> bool:
+    return line.startswith("python ")
 
 
 @dataclass(frozen=True)
 class Summary:
-    """A table that never splits a number. Settings and measures are headings, to save room."""
+    """A table that never splits a number. A column `setting` gives headings, to save room."""
 
     frame: pd.DataFrame
+    legend: str = ""
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         shown = self.frame.head(_MOST_ROWS)
-        varied = [name for name in _HEADINGS if name in shown and shown[name].nunique() > 1]
-        headings = [": ".join(map(str, row)) for row in shown[varied].to_numpy()]
-        shown = shown.drop(columns=list(_HEADINGS), errors="ignore")
-        heads = [printable(spoken(str(name))) for name in shown]
-        cells, numeric = displayed(shown), list(map(is_numeric_dtype, shown.dtypes))
+        varied = "setting" in shown and shown["setting"].nunique() > 1
+        headings = list(shown["setting"]) if varied else [""] * len(shown)
+        shown = shown.drop(columns="setting", errors="ignore")
+        heads, cells = [printable(str(name)) for name in shown], exports.displayed(shown)
+        legend, numeric = printable(self.legend), exports.numeric(shown)
+        if options.ascii_only:
+            legend = legend.replace("±", "+/-")
+            cells = [[cell.replace("±", "+/-") for cell in row] for row in cells]
         widths = [
             max(map(cell_len, [*head.split(), *(row[index] for row in cells)]))
             for index, head in enumerate(heads)
         ]
         # Long names wrap first. If that is not enough, the last columns are left to the report.
-        while sum(widths) + 2 * len(widths) + 2 > options.max_width and len(widths) > 1:
+        while sum(widths) + 2 * len(widths) > options.max_width and len(widths) > 1:
             text = [0 if numeric[index] else width for index, width in enumerate(widths)]
             if max(text) > _NARROWEST_NAME:
                 widths[text.index(max(text))] -= 1
             else:
                 widths.pop()
+        for index, head in enumerate(heads[: len(widths)]):  # A heading wraps only if it must.
+            spare = options.max_width - sum(widths) - 2 * len(widths)
+            widths[index] += max(0, min(cell_len(head) - widths[index], spare))
         pairs = zip(headings, cells, strict=True)
         for heading, rows in itertools.groupby(pairs, key=lambda pair: pair[0]):
             table = Table(box=None, padding=(0, 0, 0, 2))
@@ -72,6 +74,7 @@ class Summary:
             for _, row in rows:
                 table.add_row(*map(Text, row[: len(widths)]))
             yield Text(f"\n  {printable(heading)}" if heading else "", "cyan")
+            yield from [Padding(Text(legend), (0, 0, 0, 2), expand=False)] * bool(legend)
             yield table
         lacking = [
             count(rest, f"more {noun}")

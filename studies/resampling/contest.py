@@ -12,12 +12,13 @@ from jaxtyping import Float
 
 from studies.resampling import search
 from studies.resampling.family import Family
-from studies.resampling.intervals import Limits, over_seeds, probability, spread
+from studies.resampling.intervals import LEVEL, Limits, probability, spread
 from studies.resampling.paired import Estimate
 from studies.resampling.rankings import ranks
 from studies.resampling.selection import mean_over, settled
 from studies.resampling.tuned import Pair, TunedMethods
 from studies.schema import UNDECIDED
+from studies.store.fresh import CONFIG, SEARCH
 from studies.table.criterion import Criterion
 from studies.table.grid import Grid
 from studies.table.sweep import Sweep
@@ -41,6 +42,12 @@ class Contest:
     @property
     def methods(self) -> list[str]:
         return self.tuned.methods
+
+    @property
+    def leader(self) -> str:
+        """The method with the best score, among those that are no controls."""
+        ranked = self.scores.sort_values(["rank", "method"])["method"]
+        return next(name for name in ranked if name in self.grid.contenders)
 
     @cached_property
     def by_split(self) -> tuple[Float[np.ndarray, "draw method"], Float[np.ndarray, "draw method"]]:
@@ -73,17 +80,6 @@ class Contest:
         }
         return self._table({"method": self.methods, **columns})
 
-    def curves(self) -> pd.DataFrame:
-        """The metric over tasks, each seed with the configs that are chosen without it."""
-        grid = self.grid
-        curves = self.tuned.curves(grid.sign * grid.oriented(grid.metric))
-        columns = {
-            "method": np.repeat(self.methods, grid.tasks),
-            "task": np.tile(np.arange(grid.tasks), len(self.methods)),
-            **over_seeds("accuracy", curves.reshape(grid.seeds, -1), self._limits),
-        }
-        return self._table(columns)
-
     @cached_property
     def against_baseline(self) -> pd.DataFrame:
         """Each other method minus the baseline."""
@@ -95,6 +91,29 @@ class Contest:
         """Every pair once, with the better score first."""
         order = np.argsort(-settled(self.tuned.merits.mean), kind="stable")
         return self.judge(list(itertools.combinations([self.methods[i] for i in order], 2)))
+
+    def against_best(self, method: str, others: Sequence[str]) -> pd.DataFrame:
+        """Returns one row: a method minus whichever of `others` is truly the best.
+
+        The best score may be the luck of one of many, so this rests on the pairs with all of them.
+        The method is `better` only if it is better than each, and `worse` if it is worse than any,
+        under the correction over all pairs. The interval runs from the lowest of their lower ends
+        to the lowest of their upper ends, which Bonferroni's rule widens for their number.
+        """
+        pairs, sign = [(method, other) for other in others], self.grid.sign
+        rows, estimate = self.judge(pairs), self.tuned.estimate(pairs)
+        least = estimate.interval("gain")["low"].min()
+        most = estimate.interval("gain", level=1 - (1 - LEVEL) / len(pairs))["high"].min()
+        low, high = np.clip(sorted([sign * least, sign * most]), *self._limits.of_difference)
+        verdicts = set(rows["verdict"])
+        verdict = "worse" if "worse" in verdicts else "better" if verdicts == {"better"} else None
+        return rows.iloc[[int(settled(estimate.mean).argmin())], :4].assign(
+            difference=sign * estimate.mean.min(),
+            low=low,
+            high=high,
+            verdict=verdict or UNDECIDED,
+            about=CONFIG if CONFIG in set(rows["about"]) else SEARCH,
+        )
 
     def judge(self, pairs: Sequence[Pair]) -> pd.DataFrame:
         """Returns each pair's first method minus its second, with a verdict."""

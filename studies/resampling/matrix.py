@@ -20,11 +20,10 @@ from studies.table.grid import Grid
 
 
 class Measure(NamedTuple):
-    """One number for each trial, with its definition in symbols and in words."""
+    """One number for each trial, with its definition in symbols."""
 
     name: str
     formula: str
-    words: str
     goal: str
     limits: Limits
     scores: Float[np.ndarray, "config seed"]
@@ -90,7 +89,6 @@ class Matrices:
             Measure(
                 f"final_average{unit}",
                 "mean_j R[T, j]",
-                "mean(at the end)",
                 goal,
                 limits,
                 grid.values()[..., -1],
@@ -98,7 +96,6 @@ class Matrices:
             Measure(
                 f"learning_{self.kind}",
                 "mean_j R[j, j]",
-                "mean(when just learned)",
                 goal,
                 limits,
                 sign * _mean(learned, kept[:, :, -1]),
@@ -106,7 +103,6 @@ class Matrices:
             Measure(
                 f"backward_transfer{unit}",
                 "mean_{j < T} (R[T, j] - R[j, j])",
-                "mean(at the end - when just learned)",
                 goal,
                 limits.of_difference,
                 sign * _mean(final - learned, earlier),
@@ -114,7 +110,6 @@ class Matrices:
             Measure(
                 f"forgetting{unit}",
                 f"mean_{{j < T}} ({lost})",
-                "mean(at its best - at the end)" if sign > 0 else "mean(at the end - at its best)",
                 "min",
                 Limits(0, 1 if sign > 0 else UNLIMITED.most),
                 _mean(best - final, earlier),

@@ -1,6 +1,6 @@
 """Online measures over tasks and over windows of two tasks, for each method's chosen config."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -12,39 +12,48 @@ from studies.resampling import held_out
 from studies.resampling.held_out import HeldOut
 from studies.resampling.intervals import LEVEL, Limits, over_seeds
 from studies.resampling.paired import Estimate, holm
-from studies.resampling.selection import Draws, larger_half, mean_over
+from studies.resampling.tuned import TunedMethods
 from studies.schema import UNDECIDED
 from studies.table.criterion import Criterion
 from studies.table.grid import Grid
 from studies.table.sweep import Sweep
-from studies.text.wording import listing
 
 PEAK = "peak_to_end"
 _ONLINE = ("online_accuracy", "online_loss", "online_return")
 WINDOW = 2
+HELD_OUT = "Each seed is scored with configs that were chosen on other seeds."
+"""What a caption says of every curve."""
 
 
 @dataclass(frozen=True, eq=False)
 class ChosenConfigs:
-    """One setting, where each seed gets the configs that the other seeds choose."""
+    """One setting's curves. Each seed has the configs that `comparison` chooses without it."""
 
-    grid: Grid
-    choices: Int[np.ndarray, "seed method"]
+    tuned: TunedMethods
 
     @classmethod
-    def of(cls, grid: Grid, draws: Draws) -> Self:
+    def of(cls, grid: Grid, draws: int, seed: int) -> Self:
         """Chooses by the grid's criterion and its rule for a trial's score."""
-        if not grid.tuned:
-            return cls(grid, np.tile(np.arange(len(grid.methods)), (grid.seeds, 1)))
-        scores = mean_over(grid.selection(), 1 - np.eye(grid.seeds))
-        return cls(grid, draws.select(grid.methods, scores))
+        return cls(TunedMethods(grid, None, draws, seed))
+
+    @property
+    def grid(self) -> Grid:
+        return self.tuned.grid
 
     def values(self, measure: str) -> Float[np.ndarray, "seed method task"]:
         """A column. A diverged trial has the worst value of the metric, and 0 of any other."""
-        grid, seeds = self.grid, np.arange(self.grid.seeds)[:, None]
+        grid = self.grid
         if measure == grid.metric:
-            return grid.sign * grid.oriented(measure)[self.choices, seeds]
-        return np.nan_to_num(grid.values(measure)[self.choices, seeds])
+            return self.tuned.curves(grid.sign * grid.oriented(measure))
+        return self.tuned.curves(np.nan_to_num(grid.values(measure)))
+
+    def of_metric(self) -> pd.DataFrame:
+        """The metric over tasks, in the column `accuracy`."""
+        metric = self.grid.metric
+        limits, tasks = {"accuracy": Limits.of(metric)}, np.arange(self.grid.tasks)
+        table = self.curves(tasks, limits, accuracy=self.values(metric))
+        table.insert(2, "metric", metric)
+        return table
 
     def windows(self, measure: str) -> Float[np.ndarray, "seed method window"]:
         """The mean of each whole window. An odd last task is left out."""
@@ -76,7 +85,10 @@ class ChosenConfigs:
         /,
         **values: Float[np.ndarray, "seed method"],
     ) -> pd.DataFrame:
-        """One row per method. The first of `values`, times `sign`, is a fall that is tested."""
+        """Returns each method's means, and whether it `falls` or `rises`.
+
+        The verdict tests the first of `values`, which times `sign` is the size of the fall.
+        """
         fall = sign * next(iter(values.values()))
         p_holm = holm(p_values(fall))
         direction = np.where(fall.mean(axis=0) > 0, "falls", "rises")
@@ -85,7 +97,7 @@ class ChosenConfigs:
         columns = intervals(values, limits)
         return pd.DataFrame({**keys, **columns, "p_holm": p_holm, "verdict": verdict})
 
-    def peaks(self, measure: str, sign: int, settings: int, draws: Draws) -> pd.DataFrame:
+    def peaks(self, measure: str, sign: int, settings: int) -> pd.DataFrame:
         """One row per method, with how much worse the last window is than the best earlier one.
 
         The highest point of a noisy curve is high by luck. So it is found on half of the seeds,
@@ -97,7 +109,7 @@ class ChosenConfigs:
         columns = {PEAK: means.max(axis=1), "low": np.nan, "high": np.nan}
         p_holm = np.ones(len(drops))
         if seeds > 1:
-            splits = held_out.splits(seeds, larger_half(seeds), draws)
+            splits = self.tuned.splits
             found = Estimate.of(HeldOut.stack([held_out.chosen(it, it, splits) for it in drops]))
             columns = found.interval(PEAK, within=Limits.of(measure).of_difference)
             p_holm = holm(np.where(found.mean > 0, found.p_value, 1))
@@ -111,14 +123,14 @@ class ChosenConfigs:
         )
 
 
-def chosen(sweep: Sweep, grid: Grid, draws: Draws) -> ChosenConfigs:
+def chosen(sweep: Sweep, grid: Grid, draws: int, seed: int) -> ChosenConfigs:
     """Chooses on the whole run's mean score before each update, unless `metric=` names another."""
     measured = [name for name in (*_ONLINE, grid.criterion.selector) if grid.has(name)]
     online = next((name for name in _ONLINE if name in measured), None)
     if online and "metric" not in sweep.analysis:
         criterion = Criterion.of(measured, {**sweep.analysis, "metric": online})
         grid = grid.judged_by(criterion or grid.criterion)
-    return ChosenConfigs.of(replace(grid, score_rule="mean"), draws)
+    return ChosenConfigs.of(replace(grid, score_rule="mean"), draws, seed)
 
 
 def shortfall(sweep: Sweep, grid: Grid) -> str | None:
@@ -146,50 +158,6 @@ def intervals(
         for end in ("low", "high"):
             columns[prefix + end] = bounds.get(end, np.full(values.shape[1], np.nan))
     return columns
-
-
-def verdicts(falls: pd.DataFrame, column: str, subject: str, seeds: int, sign: int = 1) -> str:
-    """Says for which methods `subject` falls and for which it rises. `sign` is as in `falls`."""
-
-    def changes(rows: pd.DataFrame) -> str:
-        rows = rows.sort_values([column, "method"])
-        pairs = zip(rows["method"], rows[column], strict=True)
-        return listing((f"{method} ({-sign * fall:+.3f})" for method, fall in pairs), most=12)
-
-    if seeds == 1:
-        return f"One seed cannot tell a change from noise. {subject} changes for {changes(falls)}."
-    claims = [
-        f"{verdict} for {changes(rows)}"
-        for verdict in ("rises", "falls")
-        if len(rows := falls[falls["verdict"] == verdict])
-    ]
-    if not claims:
-        return f"{subject} may rise or fall: {seeds} seeds cannot tell for any method."
-    rest = " For the other methods the data cannot tell."
-    return f"{subject} {', and '.join(claims)}.{rest * ('cannot tell' in set(falls['verdict']))}"
-
-
-def in_short(falls: pd.DataFrame, subject: str, some: Callable[[Iterable[str]], str]) -> str:
-    """The same claims without their numbers. `some` names a few of a list of methods."""
-    found = {verdict: falls["verdict"] == verdict for verdict in ("falls", "rises")}
-    if "peak_verdict" in falls:
-        found["ends below its peak"] = (falls["peak_verdict"] == "declines") & ~found["falls"]
-    claims = [
-        f"{verdict} for {some(sorted(falls['method'][rows]))}"
-        for verdict, rows in found.items()
-        if rows.any()
-    ]
-    return f"{subject} {'; it '.join(claims)}." if claims else "The data cannot tell."
-
-
-def declines(peaks: pd.DataFrame) -> list[str]:
-    """In words, which methods end worse than they once were."""
-    rows = peaks[peaks["peak_verdict"] == "declines"].sort_values([PEAK, "method"], ascending=False)
-    named = [
-        f"{method} (by {drop:.3f} since task {task})"
-        for method, drop, task in rows[["method", PEAK, "peak_task"]].itertuples(index=False)
-    ]
-    return [f"It ends worse than at its peak for {listing(named, most=12)}."] if named else []
 
 
 def p_values(values: Float[np.ndarray, "seed method"]) -> Float[np.ndarray, " method"]:

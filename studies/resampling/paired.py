@@ -50,9 +50,11 @@ class Estimate:
         drawn = np.square(self.draw_error / np.maximum(self.error, 1e-300))
         return 1 / ((1 - drawn) ** 2 / (self.seeds - 1) + drawn**2 / self.draw_freedom)
 
-    def interval(self, name: str, sign: int = 1, within: Limits = UNLIMITED) -> Columns:
+    def interval(
+        self, name: str, sign: int = 1, within: Limits = UNLIMITED, level: float = LEVEL
+    ) -> Columns:
         """Returns the mean times `sign` as `name`, with the `low` and `high` of its interval."""
-        radius = special.stdtrit(self.freedom, (1 + LEVEL) / 2) * self.error
+        radius = special.stdtrit(self.freedom, (1 + level) / 2) * self.error
         mean = sign * self.mean + 0.0
         return {name: mean, **within.interval(mean, radius)}
 

@@ -55,16 +55,28 @@ class TunedMethods:
     @cached_property
     def weights(self) -> Float[np.ndarray, "config seed"]:
         """For each seed, the share of the splits holding it out that choose each config."""
+        if not self.grid.tuned:  # Then one seed will do, which cannot be split.
+            return np.ones(self.grid.rows.shape[:2])
         selection, held = self.grid.selection(), self.splits / self.splits.sum(axis=0)
         spans = self.grid.methods.values()
         return np.vstack([held_out.choices(selection[s], self.splits).T @ held for s in spans])
 
     def curves(
-        self, values: Float[np.ndarray, "config seed task"]
-    ) -> Float[np.ndarray, "seed method task"]:
-        """Returns each seed's values under the configs that are chosen without it."""
-        spans = self.grid.methods.values()
-        return np.stack([np.einsum("cs,cst->st", self.weights[s], values[s]) for s in spans], 1)
+        self, values: Float[np.ndarray, "config seed *point"]
+    ) -> Float[np.ndarray, "seed method *point"]:
+        """Returns each seed's values, as a mean over the configs that are chosen without it.
+
+        Every curve of every study comes from here. A missing value is left out of the mean.
+        """
+        curves = []
+        for span in self.grid.methods.values():
+            known = np.isfinite(values[span])
+            total, share = (
+                np.einsum("cs,cs...->s...", self.weights[span], it)
+                for it in (np.where(known, values[span], 0), known)
+            )
+            curves.append(total / np.where(share > 0, share, np.nan))
+        return np.stack(curves, axis=1)
 
     @cached_property
     def pools(self) -> dict[str, search.Pool]:

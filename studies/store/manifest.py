@@ -104,6 +104,10 @@ class Manifest:
         """The plans of `search=settle`, by setting and method."""
         return {(at, name): it for at, plans in self.settled.items() for name, it in plans.items()}
 
+    def is_text(self, setting: str) -> bool:
+        """Whether a setting is a language model's, whose losses are in nats per token."""
+        return "tokenizer" in self.settings.get(setting, {})
+
     def joined(self, new: "Manifest") -> "Manifest":
         """Returns this folder's manifest with `new` added. The caller checks that the two agree."""
         changes: dict[str, Any] = {"paired": new.paired, "renamed": self.renamed}

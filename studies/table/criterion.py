@@ -7,7 +7,8 @@ from typing import Any, Self, TypedDict
 
 from studies import schema
 from studies.errors import InputError, suggestion
-from studies.text.wording import spoken
+from studies.text import formulas
+from studies.text.wording import TEXT_UNIT, is_loss, spoken
 
 _CHOICES = {
     "goal": ("max", "min"),
@@ -32,6 +33,11 @@ class Analysis(TypedDict, total=False):
             draw from it, and `adaptive` if earlier scores chose later configs, as Optuna's TPE
             does. By default the manifest or the table's hyperparameters tell.
         labels: The names that figures and LaTeX tables show, as in `{"my_method": "Ours"}`.
+        focus: The method that the answers are about. By default the user's own, if a launch
+            trained exactly one.
+        colors: The colours of methods in figures, as in `{"my_method": "crimson"}`.
+        math_labels: Whether figures and LaTeX tables typeset `$...$` in `labels`.
+        report: The folder that `Reports.write` writes to, if it is given none.
     """
 
     metric: str | None
@@ -40,6 +46,10 @@ class Analysis(TypedDict, total=False):
     baseline: str | None
     search: str | None
     labels: Mapping[str, str] | None
+    focus: str | None
+    colors: Mapping[str, str] | None
+    math_labels: bool | None
+    report: str | None
 
 
 def check(analysis: Mapping[str, Any]) -> None:
@@ -51,6 +61,28 @@ def check(analysis: Mapping[str, Any]) -> None:
             )
         if key in _CHOICES and value not in (None, *_CHOICES[key]):
             raise InputError(f"{key}={value} is not valid. {suggestion(value, _CHOICES[key])}")
+    if (colors := analysis.get("colors")) is not None:
+        _check_colors(colors)
+    if (math := analysis.get("math_labels")) not in (None, True, False):
+        raise InputError(f"math_labels={math!r} is not valid. Give True or False.")
+    if math and isinstance(labels := analysis.get("labels"), Mapping):
+        for label in labels.values():
+            formulas.check(str(label))
+
+
+def _check_colors(colors: object) -> None:
+    from matplotlib.colors import is_color_like  # matplotlib is slow to import
+
+    if not isinstance(colors, Mapping):
+        raise InputError(
+            f"colors is {colors!r}. It must map methods to colours, as in colors={{cbp: crimson}}."
+        )
+    for method, color in colors.items():
+        if not is_color_like(color) or str(color).lower() == "none":
+            raise InputError(
+                f"colors gives {method} the value {color!r}, which is no colour. Give one of "
+                'matplotlib\'s names, such as crimson, or a code in quotes, such as "#0072B2".'
+            )
 
 
 @dataclass(frozen=True)
@@ -101,11 +133,13 @@ class Criterion:
         known = self.selector in schema.ANY_ACCURACY
         return self.selector.replace("accuracy", "loss") if known else self.selector
 
-    def __str__(self) -> str:
-        """As in `test loss (lower is better)`. Only an accuracy goes without saying."""
+    def described(self, text: bool) -> str:
+        """As in `test loss (lower is better)`. `text` says that the setting is a language model."""
         if self.metric in schema.ANY_ACCURACY and self.goal == "max":
             return spoken(self.metric)
-        return f"{spoken(self.metric)} ({'higher' if self.goal == 'max' else 'lower'} is better)"
+        unit = f"{TEXT_UNIT}, " * (text and is_loss(self.metric))
+        better = "higher" if self.goal == "max" else "lower"
+        return f"{spoken(self.metric)} ({unit}{better} is better)"
 
 
 def validation_columns(metric: str) -> list[str]:

@@ -13,7 +13,7 @@ from studies import schema
 from studies.table.block import complete_block
 from studies.table.criterion import Criterion
 from studies.table.searches import Searches
-from studies.text.wording import count, listing
+from studies.text.wording import count, listing, number, quantity
 
 ALL = "all"
 """The method under which tables give the mean over methods."""
@@ -43,6 +43,10 @@ class Grid:
     searches: Searches
     left_out: tuple[str, ...] = ()
     """The setting's methods that have too few complete trials to be in the grid."""
+    controls: tuple[str, ...] = ()
+    """The methods that are a reference for the others, and no subject of an answer."""
+    text: bool = False
+    """Whether the setting is a language model's, whose losses are in nats per token."""
 
     @classmethod
     def of(
@@ -52,6 +56,8 @@ class Grid:
         criterion: Criterion,
         searches: Searches,
         notes: list[str],
+        controls: tuple[str, ...],
+        text: bool,
     ) -> Self | None:
         """Returns the grid of one setting's `rows` of `table`, unless no trial is complete."""
         scored = rows[[criterion.metric, criterion.selector]].notna().all(axis="columns")
@@ -68,13 +74,30 @@ class Grid:
             names = names.replace(ALL, "all (method)")
         first = rows.iloc[0]
         grid = cls(first["setting"], criterion, first["score_rule"], {}, index, table, searches)
-        grid = replace(grid._sorted(names), left_out=tuple(lost))
+        grid = replace(grid._sorted(names), left_out=tuple(lost), text=text)
+        if grid.methods.keys() - controls:
+            grid = replace(grid, controls=tuple(it for it in controls if it in grid.methods))
         notes += grid._remarks()
         return grid
 
     @property
     def metric(self) -> str:
         return self.criterion.metric
+
+    @property
+    def measure(self) -> str:
+        """The metric as a sentence names it, with its unit if that is known."""
+        return quantity(self.metric, self.text)
+
+    @property
+    def judged(self) -> str:
+        """The same, with whether more or less is better."""
+        return self.criterion.described(self.text)
+
+    @property
+    def contenders(self) -> list[str]:
+        """The methods that are no controls."""
+        return [name for name in self.methods if name not in self.controls]
 
     @property
     def sign(self) -> int:
@@ -172,14 +195,19 @@ class Grid:
         good, best = np.quantile(self.merit().mean(axis=1), [0.75, 1])
         return float(f"{max(abs(best), best - good) / 100:.1g}") or _ACCURACY_TOLERANCE
 
+    @property
+    def digits(self) -> int:
+        """How many decimals a score needs."""
+        if self.metric in schema.ANY_ACCURACY:
+            return 4
+        return max(0, 2 - math.floor(math.log10(self.tolerance)))
+
     def shown(self, value: float, sign: str = "", up: bool = False) -> str:
         """A score or a difference as text. `sign` may be "+", and `up` rounds a bound upwards."""
-        digits = 4
-        if self.metric not in schema.ANY_ACCURACY:
-            digits = max(0, 2 - math.floor(math.log10(self.tolerance)))
+        digits = self.digits
         if up:
             value = max(math.ceil(value * 10**digits), 1) / 10**digits
-        return f"{value:{sign}z.{digits}f}" if abs(value) < 1e9 else f"{value:{sign}.3g}"
+        return number(value, digits, sign)
 
     @cached_property
     def seed_labels(self) -> list[object]:
@@ -208,14 +236,15 @@ class Grid:
         return replace(self, methods=spans, rows=rows)
 
     def _remarks(self) -> list[str]:
-        remarks = []
-        if len(set(self.budgets.values())) > 1 and self.searches.selection is None:
-            budgets = (f"{name} {count(n, 'config')}" for name, n in sorted(self.budgets.items()))
+        remarks, sizes = [], {name: self.budgets[name] for name in self.contenders}
+        if len(set(sizes.values())) > 1 and self.searches.selection is None:
+            budgets = (f"{name} {count(n, 'config')}" for name, n in sorted(sizes.items()))
             remarks.append(
                 f"unequal tuning budgets ({listing(budgets, most=20)}) favour the methods with "
                 "more configs. The `configs` study compares them at an equal budget."
             )
-        if lost := int((~np.isfinite(self.values())).any(axis=-1).sum()):
+        diverged = (~np.isfinite(self.values())).any(axis=-1)
+        if lost := sum(int(diverged[self.methods[name]].sum()) for name in sizes):
             remarks.append(
                 f"{count(lost, 'trial')} diverged, and scored the worst {self.metric} of any "
                 "trial from then on."

@@ -2,12 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Self
 
 from studies.store.corrections import UNCORRECTED
 from studies.table.sweep import Sweep
+from studies.text import formulas
 from studies.text.wording import listing, spoken
 
 _METHODS = {
@@ -47,6 +48,8 @@ _SHIFTS = {
     "class_pairs": "Class-pair",
     "class_incremental": "Class-incremental",
     "split": "Split",
+    "renamed_tokens": "Renamed-token",
+    "domains": "Domains of",
     "growing": "Growing",
     "warm_start": "Warm-start",
     "slow_regression": "Slowly-changing regression on",
@@ -59,13 +62,13 @@ _DATA = {
     "fashion_mnist": "Fashion-MNIST",
     "emnist": "EMNIST",
     "mini_imagenet": "mini-ImageNet",
+    "tiny_shakespeare": "Tiny Shakespeare",
+    "pydoc": "Python's help text",
 }
 _MODELS = {"mlp": "MLP", "cnn": "CNN", "resnet18": "ResNet-18", "vit": "ViT", "vi_t": "ViT"}
+_MODELS |= {"gpt": "GPT", "gpt2": "GPT-2"}
 _MODELS |= {f"convnet{depth}": f"CNN ({depth} convolutions)" for depth in (2, 3)}
 _SETTING = re.compile(r"([^-]+)-(.+?)-([^-]+)(?:-(\d+(?:x\d+)*))?")
-_MOST_ANSWERS = 3
-_UNDECIDED = "The data cannot tell"
-_UNDECIDED_BECAUSE = (f"{_UNDECIDED}:", f"{_UNDECIDED} whether")
 
 
 @dataclass(frozen=True)
@@ -76,9 +79,15 @@ class Labels:
     settings: Mapping[str, str]
 
     @classmethod
-    def of(cls, sweep: Sweep) -> Self:
-        """Returns the names from `labels=`, or else from the manifest, or else our own."""
-        given = {**sweep.manifest.labels, **(sweep.analysis.get("labels") or {})}
+    def of(cls, sweep: Sweep, typeset: bool = False) -> Self:
+        """Returns the names from `labels=`, or else from the manifest, or else our own.
+
+        For figures and LaTeX, `typeset` marks the formulas that `math_labels` asks for.
+        """
+        given = sweep.analysis.get("labels") or {}
+        if typeset and sweep.analysis.get("math_labels"):
+            given = {name: formulas.marked(label) for name, label in given.items()}
+        given = {**sweep.manifest.labels, **given}
         described = sweep.manifest.settings
         settings = {grid.setting for grid in sweep.grids} or set(sweep.table["setting"].unique())
         return cls(
@@ -101,38 +110,10 @@ class Labels:
         )
         return [*where, self.method(method)]
 
-    def some(self, methods: Iterable[object]) -> str:
+    def some(self, methods: Iterable[object], most: int = 4) -> str:
         """Names a few methods and counts the rest."""
         names = [self.method(name) for name in methods]
-        return listing(names, most=3 if len(names) > 4 else 4)
-
-    def short(self, findings: Mapping[str, str], answer: Callable[[str], str]) -> str:
-        """Merges each setting's `answer`, which is not asked for where its finding is undecided."""
-        return self.merged(
-            {
-                setting: f"{_UNDECIDED}."
-                if finding.startswith(_UNDECIDED_BECAUSE)
-                else answer(setting)
-                for setting, finding in findings.items()
-            }
-        )
-
-    def merged(self, answers: Mapping[str, str]) -> str:
-        """Makes one answer of the settings' answers, and names settings only where they differ."""
-        groups: dict[str, list[str]] = {}
-        for setting, answer in answers.items():
-            groups.setdefault(answer, []).append(setting)
-        if len(groups) == 1 and len(answers) == len(self.settings):
-            return next(iter(groups))
-        brief = self.distinguishing()
-        largest = sorted(groups.items(), key=lambda group: -len(group[1]))
-        lines = [
-            f"{listing((brief.get(name, name) for name in names), most=3)}: {answer}"
-            for answer, names in largest[:_MOST_ANSWERS]
-        ]
-        if rest := sum(len(names) for _, names in largest[_MOST_ANSWERS:]):
-            lines.append(f"The details have {rest} more.")
-        return "\n".join(lines)
+        return listing(names, most=most - 1 if len(names) > most else most)
 
     def distinguishing(self) -> dict[str, str]:
         """The settings' names without the words that all of them end in."""
@@ -141,7 +122,13 @@ class Labels:
             if min(map(len, words.values())) == 1:
                 break
             words = {name: own[:-1] for name, own in words.items()}
-        return {name: " ".join(own).rstrip(",") for name, own in words.items()}
+        return {name: re.sub(r"(,| o[fn])$", "", " ".join(own)) for name, own in words.items()}
+
+
+def built_in(method: str) -> bool:
+    """Whether a method's name is that of one of ours, or of a combination of ours."""
+    parts = re.split("[:@]", method)[0].split("+")
+    return all(part in _METHODS or part.startswith("upgd_") for part in parts)
 
 
 def _method(name: str, given: Mapping[str, str]) -> str:
@@ -154,6 +141,8 @@ def _method(name: str, given: Mapping[str, str]) -> str:
         return f"{_method(edited[1], given)}, version {edited[2]}"
     if (variant := re.fullmatch(r"([^:]+):(.+=.+)", name)) and variant[1] in known:
         return f"{known[variant[1]]} ({spoken(variant[2]).replace(':', ', ')})"
+    if "+" in name and all(part in known for part in name.split("+")):
+        return " + ".join(known[part] for part in name.split("+"))
     return f"UPGD ({spoken(name[5:])})" if name.startswith("upgd_") else name
 
 

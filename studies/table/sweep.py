@@ -1,7 +1,9 @@
 """An audited table with its grids: built once, and shared by all the studies of a report."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Unpack
 
 import numpy as np
@@ -10,6 +12,8 @@ from jaxtyping import Int
 
 from studies import schema
 from studies.errors import CannotAnswerError, InputError, suggestion
+from studies.reading import audit
+from studies.reading.columns.headers import nearest
 from studies.reading.loading import Source, load
 from studies.store import raced
 from studies.store.manifest import Manifest
@@ -17,7 +21,7 @@ from studies.table import criterion
 from studies.table.criterion import Analysis, Criterion
 from studies.table.grid import Grid
 from studies.table.searches import Searches
-from studies.text.wording import count, listing, spoken
+from studies.text.wording import count, listing, quantity
 
 _BASELINE = "online"
 _ABOUT_WINNERS = ("comparison", "crelu", "diagnostics", "adaptation", "plasticity", "forgetting")
@@ -37,6 +41,7 @@ class Sweep:
         analysis: The keywords of `Analysis` that were given.
         search_grids: For each setting whose grid has winners only, the grid of all its configs on
             the seeds that chose them. A race has None, since it cuts trials short.
+        read_notes: The notes from reading the table, which hold under any keywords.
     """
 
     table: pd.DataFrame
@@ -45,6 +50,7 @@ class Sweep:
     manifest: Manifest
     analysis: Mapping[str, Any] = field(default_factory=dict)
     search_grids: Mapping[str, Grid | None] = field(default_factory=dict)
+    read_notes: tuple[str, ...] = ()
 
     @staticmethod
     def of(
@@ -58,25 +64,58 @@ class Sweep:
         if isinstance(results, Sweep):
             if given.items() <= results.analysis.items():
                 return results
-            manifest, table = manifest or results.manifest, results.table.copy(deep=False)
-            table.attrs = {"analysis": dict(results.analysis)}
+            table = results.table.copy(deep=False)
+            table.attrs = {"analysis": dict(results.analysis), "notes": results.read_notes}
+            table.attrs["manifest"] = results.manifest.entries()
             results = table
         table = load(results, **{key: value for key, value in given.items() if key != "search"})
         attrs, table.attrs = table.attrs, {}  # pandas would copy them at every operation
         keywords = attrs["analysis"] | {key: given[key] for key in given.keys() & {"search"}}
         criterion.check(keywords)
         sweep = Sweep(table, (), (), manifest or Manifest.of(attrs.get("manifest", {})), keywords)
-        sweep._check_baseline()
-        return sweep._with_grids([*attrs["notes"], *_unfinished(table, sweep.manifest)])
+        notes = [*attrs["notes"], *(audit.unfinished(table, manifest) if manifest else ())]
+        sweep = replace(sweep, read_notes=tuple(dict.fromkeys(notes)))
+        return sweep._with_grids([*sweep.read_notes, *sweep._check_names()])
+
+    @cached_property
+    def order(self) -> list[str]:
+        """The table's methods, in the order in which the launch or else the table has them."""
+        planned = (name for methods in self.manifest.planned.values() for name in methods)
+        present = list(self.table["method"].unique())
+        return list(dict.fromkeys([*(it for it in planned if it in present), *present]))
 
     @property
     def methods(self) -> list[str]:
-        return sorted({method for grid in self.grids for method in grid.methods})
+        """The methods of the grids, in the user's order and with the controls last."""
+        used = dict.fromkeys(method for grid in self.grids for method in grid.methods)
+        ordered = dict.fromkeys([*(name for name in self.order if name in used), *used])
+        return sorted(ordered, key=lambda name: name in self.controls)
+
+    @property
+    def controls(self) -> tuple[str, ...]:
+        """The methods that are only a reference. As the baseline or the focus, none is."""
+        named = self.analysis.get("baseline"), self.analysis.get("focus")
+        return () if schema.CONTROL in named else (schema.CONTROL,)
 
     @property
     def measure(self) -> str:
         """The settings' metrics, as an axis names them."""
-        return " or ".join(sorted({spoken(grid.metric) for grid in self.grids}))
+        return " or ".join(sorted({grid.measure for grid in self.grids}))
+
+    def quantity(self, column: str, setting: object = None) -> str:
+        """A column's name with the unit that it has in a setting, or else in all of them."""
+        settings = [grid.setting for grid in self.grids] if setting is None else [str(setting)]
+        return quantity(column, all(map(self.manifest.is_text, settings)))
+
+    def named(self, given: object) -> str | None:
+        """The method that a name or a class means. If only edits of it are here, the newest."""
+        name = given.__name__ if isinstance(given, type) else str(given)
+        if name not in self.order:  # It may be a class's name, or its address in a file.
+            classes = {label.split(" ")[0]: it for it, label in self.manifest.labels.items()}
+            name = classes.get(name.rpartition(":")[2], name)
+        found = (re.fullmatch(rf"{re.escape(name)}(?:@(\d+))?", it) for it in self.order)
+        versions = {int(match[1] or 1): match[0] for match in found if match}
+        return versions.get(1) or versions.get(max(versions, default=0))
 
     def baseline(self, grid: Grid) -> str | None:
         """The method that a setting's differences are taken from, if the setting has it."""
@@ -114,12 +153,23 @@ class Sweep:
             raise CannotAnswerError(" ".join(reasons))
         return grids, (*self.notes, *reasons)
 
-    def _check_baseline(self) -> None:
-        named = self.analysis.get("baseline")
-        if named and named not in (methods := sorted(self.table["method"].unique())):
-            raise InputError(
-                f"baseline={named} is none of the methods. {suggestion(named, methods)}"
-            )
+    def _check_names(self) -> list[str]:
+        """Refuses an unknown baseline or focus, and returns a note on each unused colour."""
+        methods = sorted(self.order)
+        baseline, focus = self.analysis.get("baseline"), self.analysis.get("focus")
+        for key, name, known in (
+            ("baseline", baseline, baseline in methods),
+            ("focus", focus, self.named(focus)),
+        ):
+            if name and not known:
+                raise InputError(
+                    f"{key}={name} is none of the methods. {suggestion(name, methods)}"
+                )
+        return [
+            f"colors= names {name!r}, which the table lacks. {nearest(str(name), methods)}"
+            for name in self.analysis.get("colors", ())
+            if not self.named(name)
+        ]
 
     def _with_grids(self, notes: list[str]) -> "Sweep":
         grids, search_grids, remarks = [], {}, {}
@@ -143,12 +193,14 @@ class Sweep:
         """A setting's grid and, if that has winners only, the grid of its search."""
         numbers = self.table.select_dtypes("number")
         measured = {str(name) for name in numbers if numbers[name].iloc[index].notna().any()}
-        default = self.manifest.metrics.get(setting)
+        default, text = self.manifest.metrics.get(setting), self.manifest.is_text(setting)
         if not (judged := Criterion.of(measured, self.analysis, default)):
             notes.append(f"no {self.analysis.get('metric', 'score')}, so the studies leave it out.")
             return [None]
         if judged.metric not in (schema.SCORES[0], default, self.analysis.get("metric")):
-            notes.append(f"no test accuracy was measured, so {judged} is the metric.")
+            notes.append(
+                f"no test accuracy was measured, so {judged.described(text)} is the metric."
+            )
         searches = Searches(self.manifest.spaces.get(setting, {}), self.analysis.get("search"))
         used = {*schema.TRIAL, "task", "diverged", "score_rule", schema.RACE}
         used |= {judged.metric, judged.selector}
@@ -166,7 +218,8 @@ class Sweep:
 
         def grid(rows: pd.DataFrame, selection: pd.DataFrame | None = None) -> Grid | None:
             whole = None if selection is None else self.table.loc[selection.index]
-            return Grid.of(self.table, rows, judged, replace(searches, selection=whole), notes)
+            found = replace(searches, selection=whole)
+            return Grid.of(self.table, rows, judged, found, notes, self.controls, text)
 
         if raced.pairs(rows):
             notes += raced.notes(rows)
@@ -197,23 +250,3 @@ def shortfall(
         if found < least:
             return f"at least {count(least, noun)}, and finds {found}"
     return None
-
-
-def _unfinished(table: pd.DataFrame, manifest: Manifest) -> list[str]:
-    if not manifest.planned:
-        return []
-    trials = table[list(schema.TRIAL)].drop_duplicates()
-    done = trials.groupby(["setting", "method"]).size().to_dict()
-    races = raced.pairs(table)
-    short = [
-        f"{setting}/{method} has {done.get((setting, method), 0):,} of {wanted:,}"
-        for setting, methods in manifest.planned.items()
-        for method, wanted in methods.items()
-        if done.get((setting, method), 0) < wanted and (setting, method) not in races
-    ]
-    if not short:
-        return []
-    return [
-        f"Planned trials are missing from this table: {listing(short, most=24)}. If the sweep "
-        "is unfinished, run its command again to train the rest."
-    ]
