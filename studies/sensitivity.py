@@ -215,7 +215,8 @@ def _printed(brief: Brief, effects: pd.DataFrame) -> dict[str, Any]:
         | {"Gap": brief.shown(row["loss"], row["setting"]), "Verdict": verdict(row["verdict"])}
         for row in shown.to_dict("records")
     )
-    legend = f"The clearest gaps in {brief.sweep.measure} between two values:"
+    legend = f"The clearest gaps in {brief.sweep.measure} between two values"
+    legend += " (other values were drawn at random):" if shown["drawn"].any() else ":"
     return {"short": short, "summary": summary, "legend": legend, "advice": advice}
 
 

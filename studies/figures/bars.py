@@ -24,7 +24,10 @@ def importance(sweep: Sweep, table: pd.DataFrame) -> Canvas:
     table = table.assign(name=table["hyperparameter"].map(spoken) + table["edge"].map(_ARROWS))
     groups = table.groupby(["setting", "method"])
     canvas, axes = panels(
-        [labels.setting(s) if m == ALL else labels.panel(s, m) for (s, m), _ in groups],
+        [
+            labels.distinguishing().get(str(s), str(s)) if m == ALL else labels.panel(s, m)
+            for (s, m), _ in groups
+        ],
         height=max(0.6, 0.16 * groups.size().max()),
         left=margin(list(table["name"])) * 8 / matplotlib.rcParams["font.size"],
         below=0.36,

@@ -11,8 +11,8 @@ from matplotlib.lines import Line2D
 from studies.figures import colours
 from studies.table.sweep import Sweep
 
-# Paul Tol's "muted" scheme for the paper's methods, and Okabe and Ito's colours for settings. Both
-# stay distinct under the common kinds of colour blindness, and markers tell them apart in grey.
+# Paul Tol's "muted" scheme for the paper's methods, less its teal, which deuteranopes take for its
+# rose. Okabe and Ito's colours are for settings and for methods that have none of their own.
 _PAPER = {
     "cbp": "#CC6677",
     "crelu": "#332288",
@@ -20,7 +20,7 @@ _PAPER = {
     "l2_init": "#117733",
     "layer_norm": "#88CCEE",
     "redo": "#882255",
-    "shrink_perturb": "#44AA99",
+    "shrink_perturb": "#6680FF",
     "crelu_matched": "#AA4499",
     "full_reset": "#999933",
 }
@@ -36,10 +36,9 @@ _STREAMING = {
     "s_si": "#8855CC",
     "s_rwalk": "#996633",
 }
-_SETTING_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#E69F00", "#56B4E9", "#CC79A7")
+_OKABE_ITO = ("#0072B2", "#D55E00", "#009E73", "#E69F00", "#56B4E9", "#CC79A7")
 _MARKERS = "os^vDPX<>*h"
 _OWN_MARKERS = "DsX^Pv*<>hopdH8"
-_OWN_COLOURS = ("#D55E00", "#0072B2", "#009E73", "#E69F00", "#56B4E9", "#CC79A7")
 
 
 @dataclass(frozen=True)
@@ -83,12 +82,12 @@ def method_looks(sweep: Sweep) -> dict[str, Look]:
         if name in usual:
             colour, preferred = colours.distinct([usual[name].colour], taken), usual[name].marker
         else:
-            colour, preferred = colours.distinct(_OWN_COLOURS, taken, 2 * colours.DISTINCT), ""
+            colour, preferred = colours.distinct(_OKABE_ITO, taken, 2 * colours.DISTINCT), ""
         marker = min(preferred + _OWN_MARKERS, key=markers.count)
         looks[name] = Look(given.get(name, colour), marker, "--" if name in sweep.controls else "-")
     return looks
 
 
 def setting_looks(settings: Iterable[str]) -> dict[str, Look]:
-    looks = zip(itertools.cycle(_SETTING_COLOURS), itertools.cycle(_MARKERS))
+    looks = zip(itertools.cycle(_OKABE_ITO), itertools.cycle(_MARKERS))
     return {name: Look(*look) for name, look in zip(sorted(settings), looks, strict=False)}

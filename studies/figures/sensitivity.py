@@ -57,7 +57,7 @@ def _points(
     for untuned, own in rows.groupby("untuned"):
         face = axes.get_facecolor() if untuned else look.colour
         style = {"marker": look.marker, "color": look.colour, "markerfacecolor": face}
-        axes.plot(own["x"].to_numpy(), own["score"].to_numpy(), ls="", markeredgewidth=0.6, **style)
+        axes.plot(own["x"].to_numpy(), own["score"].to_numpy(), ls="", ms=3.5, mew=0.7, **style)
     moved = axes.transData + ScaledTranslation(shift / 72, 0, axes.figure.dpi_scale_trans)
     for artist in {*axes.get_children()} - before:
         artist.set_transform(moved)

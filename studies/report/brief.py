@@ -188,7 +188,9 @@ class Brief:
             self.shown(row[it], row["setting"], sign) for it in (column, "low", "high")
         )
         cells = {capital(column): value, "95% interval": f"[{low}, {high}]" if low else ""}
-        return cells | ({"Verdict": verdict(row["verdict"])} if "verdict" in row else {})
+        if "verdict" in row:
+            cells["Verdict"] = "same" if row["low"] == 0 == row["high"] else verdict(row["verdict"])
+        return cells
 
     def _legend(self, meaning: str, rows: pd.DataFrame) -> str:
         where = self.where(set(rows["setting"])) * (rows["setting"].nunique() == 1)

@@ -38,9 +38,12 @@ _LATEX = {
 
 
 def csv(table: pd.DataFrame) -> str:
-    """Unrounded. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """Unrounded, but never -0. Text that a spreadsheet would run gets a leading apostrophe."""
     names = [name for name in table.columns if not is_numeric_dtype(table[name])]
     text = {name: table[name].map(_inert) for name in names}
+    table = table.assign(
+        **{str(name): it + 0.0 for name, it in table.select_dtypes("float").items()}
+    )
     return table.assign(**text).rename(columns=_inert).to_csv(index=False, lineterminator="\n")
 
 

@@ -198,7 +198,7 @@ def _advice(brief: Brief, found: Sequence[Comparison], rows: pd.DataFrame) -> st
         best = (found[0].plan.sign * others.groupby("method")["difference"].mean()).idxmax()
         return (
             f"Next: {brief.labels.method(best)} has the best score of the others. To settle "
-            f"{brief.who(subjects)} against it, add {shlex.quote(f'baseline={best}')}"
+            f"{brief.who(subjects)} against it, launch with {shlex.quote(f'baseline={best}')}"
         )
     return SETTLED
 

@@ -1,11 +1,14 @@
 """Every key filters, is refused, or is said to have no effect."""
 
+import re
+
 import pytest
 
 import launch
 import studies
-from launch.settings.keys import FIELDS, Keys
+from launch.settings.keys import FIELDS, Keys, check, parse
 from launch.sweep import execute
+from studies.table.sweep import Sweep
 from tests.launch import tiny
 
 
@@ -39,11 +42,49 @@ def test_the_report_holds_only_the_methods_that_were_picked(sweep, tmp_path):
     assert "hare_tortoise" not in text
 
 
+def test_a_report_on_a_part_leaves_that_on_the_whole_alone(sweep, monkeypatch, capsys):
+    monkeypatch.setattr("studies.comparison._plots", lambda *_: {})
+
+    def methods(folder):
+        return re.findall(r"(?m)^(.+?) & ", (sweep / folder / "comparison/scores.tex").read_text())
+
+    launch.run(results=sweep, study="comparison")
+    whole = methods("report")
+    launch.run(results=sweep, study="comparison", methods=["cbp"])
+    assert f"Report: {sweep}/report-cbp/index.html" in capsys.readouterr().out
+    launch.run(results=sweep, study="comparison", methods=["cbp", "hare_tortoise"], report="mine")
+    launch.run(
+        results=sweep, study="comparison", methods=["hare_tortoise", "cbp"], streams="permuted"
+    )
+    assert methods("report") == whole != methods("report-cbp") == ["Method", "CBP"]
+    assert methods("mine")[1:] == methods("report-hare_tortoise-cbp-permuted")[:0:-1]
+    assert methods("mine")[1] == "CBP"
+
+
+def test_a_launch_writes_to_the_folder_that_report_names(sweep, monkeypatch):
+    monkeypatch.setattr("studies.comparison._plots", lambda *_: {})
+    tiny.run(sweep, streams=["permuted"], study="comparison", report="named", focus="cbp")
+    assert (sweep / "named/comparison/focus.csv").exists()
+
+
+def test_a_filtered_table_is_not_taken_for_an_unfinished_one(sweep):
+    results = studies.load(sweep)
+    assert not Sweep.of(results[results["method"] != "cbp"].query("seed == 0")).notes
+
+
+def test_a_colour_code_needs_no_quotes_on_the_command_line():
+    given = parse(["colors={cbp:#00ff00,redo:tab:blue}", "colors.mine=#123456"])
+    assert check(given).colors == {"cbp": "#00ff00", "redo": "tab:blue", "mine": "#123456"}
+
+
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
         ({"methods": ["cpb"]}, "Did you mean 'cbp'"),
         ({"streams": ["noisy"]}, "Choose from: (permuted, shuffled|shuffled, permuted)"),
+        ({"report": "results"}, "a plain name that the sweep does not use"),
+        ({"report": "../elsewhere"}, "a plain name"),
+        ({"focus": "cpb", "study": "comparison"}, "focus=cpb is none of the methods"),
         ({"seeds": 3}, "the table has 2"),
         ({"search": "race"}, "search=race would have no effect"),
         ({"tasks": 2, "hp": {"lr": 0.1}}, "tasks and hp would have no effect"),
@@ -57,6 +98,7 @@ def test_a_key_that_picks_nothing_is_refused(sweep, keys, message):
 def test_every_key_of_training_is_refused_beside_results(sweep):
     usable = {"results", "columns", "repeats", "study", "out", "file", "search", "methods", "seeds"}
     usable |= {"streams", "dataset", "model", "metric", "goal", "select_on", "baseline", "labels"}
+    usable |= {"focus", "colors", "math_labels", "report"}
     for name in FIELDS.keys() - usable:
         keys = Keys(results=str(sweep), **{name: 2})
         with pytest.raises(launch.InputError, match=f"{name} would have no effect"):

@@ -1,5 +1,6 @@
 """Planted effects are found, pure noise yields none, and names and row order only label."""
 
+import re
 import subprocess
 import sys
 
@@ -18,6 +19,7 @@ def test_on_pure_noise_every_study_says_that_it_cannot_tell(seed, shape):
     assert list(reports) == SELECTING
     for report in reports.values():
         assert report.answer.startswith("demo: The data cannot tell"), report.name
+        assert re.search("cannot tell|No method is shown", report.short), report.name
     assert (reports["comparison"].tables["pairs"]["verdict"] == "cannot tell").all()
 
 
@@ -38,25 +40,40 @@ def test_the_papers_truth_flatters_noise_and_held_out_seeds_do_not():
 def test_a_planted_order_of_methods_and_configs_is_found():
     reports = studies.run("all", complete(shape=(12, 8, 5), size=0.002))
     answers = {name: report.answer for name, report in reports.items()}
-    assert "crelu_matched leads" in answers["comparison"]
+    assert "crelu_matched has the best held-out test accuracy" in answers["comparison"]
     assert "It does better than every other method among the configs tried" in answers["comparison"]
     assert (
-        "Better than online among the configs tried: crelu_matched (+0.0" in answers["comparison"]
+        "Better than online in test accuracy among the configs tried: crelu_matched by 0.0"
+        in answers["comparison"]
     )
     assert set(reports["comparison"].tables["best_configs"]["config"]) == {"c11"}
-    assert "crelu is worse than crelu_matched among the configs tried: -0.0" in answers["crelu"]
+    assert "crelu is worse than crelu_matched among the configs tried." in answers["crelu"]
+    assert "The difference in test accuracy is -0.0" in answers["crelu"]
     assert "1.00 under Protocol 2" in answers["protocols"]
     assert "1 seed chooses a top-3 config 100% of the time" in answers["seeds"]
     assert "after 1 task of 5" in answers["tasks"]
     assert "correlate at r = 1.00" in answers["generalization"]
+    for name, finding in {
+        "comparison": "CReLU and CReLU (matched) score better than Online among the configs tried.",
+        "crelu": "CReLU scores worse than CReLU (matched) among the configs tried.",
+        "protocols": "The ranking agrees with that on new seeds at a Kendall's tau of 1.00.",
+        "generalization": "Configs with a better training score have a better test score.",
+        "seeds": "1 seed is enough for every method: more would gain under 0.005 in test accuracy.",
+        "tasks": "1 task is enough for every method",
+        "budget": "It chooses configs that are about as good.",
+    }.items():
+        assert finding in reports[name].short
 
 
 def test_a_planted_hyperparameter_is_found_with_its_edge():
     scores = noise(0, (40, 3))
     for values in scores.values():
         values[::4] += 0.1
-    answer = studies.importance.run(table(scores)).answer
-    assert "set apart by lr (" in answer
+    report = studies.importance.run(table(scores))
+    answer = report.answer
+    assert report.short == "The score depends on lr."
+    assert report.advice.startswith("Next: widen the range of lr.")
+    assert "The score depends on lr." in answer
     assert "the highest lr tried for cbp, online and redo" in answer
     assert "l2" not in answer
 
@@ -66,8 +83,12 @@ def test_a_config_that_starts_well_and_fades_fools_few_tasks_and_protocol_3():
     scores["redo"][0] = 0.3
     scores["redo"][0, :, :2] = 0.95
     assert "after 5 tasks of 10" in studies.tasks.run(table(scores)).answer
-    answer = studies.protocols.run(table(scores, validation_accuracy=scores)).answer
-    assert "Protocol 2 does better than Protocol 3" in answer
+    report = studies.protocols.run(table(scores, validation_accuracy=scores))
+    assert "Protocol 2 does better than Protocol 3" in report.answer
+    assert "Protocol 2 does better than 3." in report.short
+    early = studies.run(["tasks", "budget"], table(scores), draws=50, focus="redo")
+    assert early["tasks"].short.startswith("5 tasks are enough for ReDo")
+    assert float(early["tasks"].summary["Cost of using 1 task"].item()) > 0.1
 
 
 def test_a_rare_good_config_asks_for_more_and_a_common_one_does_not():
@@ -76,7 +97,9 @@ def test_a_rare_good_config_asks_for_more_and_a_common_one_does_not():
     common["cbp"][:8] += 0.2
     assert "search more configs" in studies.configs.run(table(rare)).answer
     # Two configs are both bad once in 45 searches, which costs 0.2 / 45 < 0.005.
-    assert "A search of 2 configs" in studies.configs.run(table(common)).answer
+    report = studies.configs.run(table(common))
+    assert "A search of 2 configs" in report.answer
+    assert report.short.startswith("2 configs are enough for CBP: 95% of such searches end within")
 
 
 def test_a_lead_that_comes_from_a_larger_budget_is_shown():

@@ -52,10 +52,14 @@ def test_a_loss_keeps_its_units_and_direction(mirrored, study, name, same, score
 
 def test_the_sentences_and_the_page_state_the_metric_and_the_goal(mirrored, tmp_path):
     reports = mirrored[1]
-    assert "crelu_matched leads with 4.3" in reports["comparison"].answer
-    assert "test loss (lower is better)" in reports["comparison"].answer
     assert (
-        "Better than online among the configs tried: crelu_matched (-0.0"
+        "crelu_matched has the best held-out test loss (lower is better), 4.3"
+        in reports["comparison"].answer
+    )
+    assert "Test loss (lower is better) minus Online's" in reports["comparison"].legend
+    assert reports["comparison"].summary["Difference"].str.startswith("-").all()
+    assert (
+        "Better than online in test loss among the configs tried: crelu_matched by 0.0"
         in reports["comparison"].answer
     )
     assert "train and test loss correlate" in reports["generalization"].answer
@@ -66,9 +70,12 @@ def test_the_sentences_and_the_page_state_the_metric_and_the_goal(mirrored, tmp_
 def test_any_column_can_be_the_metric_and_its_name_or_goal_gives_the_direction():
     results = table(graded(0))
     results = results.assign(**dict.fromkeys(["return", "odd"], 1000 * results["test_accuracy"]))
-    assert "redo leads with 62" in studies.comparison.run(results, metric="return").answer
+    assert (
+        "redo has the best held-out return (higher is better), 62"
+        in studies.comparison.run(results, metric="return").answer
+    )
     loaded = studies.load(results, metric="odd", goal="min")
-    assert "online leads" in studies.comparison.run(loaded).answer
+    assert "online has the best" in studies.comparison.run(loaded).answer
     with pytest.raises(studies.InputError, match="Add goal=max or goal=min"):
         studies.comparison.run(results, metric="odd")
 
@@ -77,7 +84,7 @@ def test_a_shifts_metric_is_the_default():
     results = table(graded(0), online_accuracy={m: 1 - v for m, v in graded(0).items()})
     manifest = Manifest(metrics={"demo": "online_accuracy"})
     reports = studies.run("comparison", results, manifest=manifest)
-    assert "online leads with 0.5" in reports["comparison"].answer
+    assert "online has the best held-out online accuracy, 0.5" in reports["comparison"].answer
     assert not reports.notes
 
 
@@ -111,8 +118,8 @@ def test_select_on_validation_chooses_there_and_reports_test():
 
 def test_differences_are_taken_from_the_baseline():
     report = studies.comparison.run(table(graded(0, size=0.002)), baseline="cbp")
-    assert "Better than cbp among the configs tried: redo (+0.0" in report.answer
-    assert "Worse than cbp among the configs tried: online (-0.0" in report.answer
+    assert "Better than cbp in test accuracy among the configs tried: redo by 0.0" in report.answer
+    assert "Worse than cbp in test accuracy among the configs tried: online by 0.0" in report.answer
 
 
 def test_forgetting_follows_the_metric():
@@ -120,8 +127,8 @@ def test_forgetting_follows_the_metric():
     results = table(rising).rename(columns={"test_accuracy": "online_loss"})
     report = studies.forgetting.run(results)
     assert report.tables["forgetting"]["forgetting"].item() == pytest.approx(0.2, abs=0.003)
-    assert "online loss (lower is better) rises for cbp (+0.20" in report.answer
-    assert "worse than at its peak for cbp (by 0.20" in report.answer
+    assert "online loss (lower is better) rises by 0.200 for cbp" in report.answer
+    assert "worse than at its best by 0.200 for cbp" in report.answer
 
 
 @pytest.mark.parametrize(

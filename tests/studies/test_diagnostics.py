@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import studies
+from studies.report import exports
 
 TASKS = np.arange(8)
 DIFFICULTY = 0.02 * TASKS  # The tasks get easier, which hides a loss from plain accuracy.
@@ -40,7 +41,11 @@ def test_a_loss_is_found_against_full_reset_where_accuracy_rises():
     changes = report.tables["changes"].set_index("method")
     assert changes.loc[["online", "keeper"], "verdict"].tolist() == ["falls", "cannot tell"]
     assert changes.loc["online", "fall"] == pytest.approx(0.06, abs=0.004)
-    assert "dormant units grows most under online (+0.30)" in report.answer
+    assert "dormant units grows by 0.30 under online. It grows most under online." in report.answer
+    assert report.short == (
+        "Test accuracy relative to Full reset falls for Online. More units become dormant under "
+        "Online."
+    )
     curves = report.tables["curves"].query("method == 'online'")
     np.testing.assert_allclose(curves["dormant_share"], 0.05 * TASKS, atol=0.004)
     assert list(report.figures) == ["accuracy", "units", "own_1"]
@@ -52,12 +57,13 @@ def test_a_measure_that_the_last_task_lacks_is_compared_over_the_others():
     results["my_own"] = results["task"].where(results["task"] < 7)
     changes = studies.diagnostics.run(results).tables["changes"].set_index("method")
     assert (changes["my_own_fall"] == -6).all()
-    assert f"{changes.loc['full_reset', 'change']:.4f}" == "0.0000"
+    unchanged = changes.loc[["full_reset"], ["change"]]
+    assert (exports.displayed(unchanged), exports.csv(unchanged)) == ([["0.0000"]], "change\n0.0\n")
 
 
 def test_without_the_control_it_says_what_to_add():
     report = studies.diagnostics.run(table().query("method != 'full_reset'"))
-    assert "rises for" in report.answer
+    assert "rises by 0.060 for online" in report.answer
     assert "Add the method full_reset" in report.answer
 
 

@@ -8,15 +8,17 @@ import matplotlib
 import numpy as np
 import pytest
 from matplotlib.collections import PolyCollection
-from matplotlib.colors import to_hex
+from matplotlib.colors import to_hex, to_rgb
 from rich.console import Console
+from scipy.spatial.distance import pdist
 
 import studies
 from studies.checks.synthetic import synthetic
+from studies.figures.palette import method_looks
 from studies.store.manifest import Manifest
 from studies.table.labels import Labels
 from studies.table.sweep import Sweep
-from tests.studies.tables import graded, noise, table
+from tests.studies.tables import graded, noise, rows, table
 
 SETTING = "permuted-cifar10-mlp"
 
@@ -54,10 +56,67 @@ def test_a_shifts_arguments_follow_its_settings_name():
     assert [*Labels.of(sweep).settings.values()] == ["Random-label MNIST, MLP (examples=300)"]
 
 
-def test_a_method_keeps_its_colour_whatever_stands_beside_it():
-    few, many = legend(curves(("mine", "upgd"))), legend(curves(("a", "cbp", "mine", "upgd", "z")))
-    assert few.items() < many.items()
-    assert len({*many.values()}) == 5
+def looks(methods, sweep_has=(), **keys):
+    manifest = Manifest(methods=dict.fromkeys(sweep_has, 1))
+    return method_looks(Sweep.of(table(noise(0, (1, 2), methods)), manifest, **keys))
+
+
+def test_a_method_keeps_its_look_as_its_sweep_grows_and_in_a_report_on_a_part():
+    first, grown = ("mine", "online", "upgd"), ("mine", "online", "upgd", "a", "cbp", "z")
+    assert looks(first, first).items() < looks(grown, grown).items()
+    assert looks(["z", "cbp"], grown) == looks(grown, grown)
+    assert looks(grown) == looks(grown[::-1])  # Without a manifest, the rows' order is no guide.
+
+
+# Vienot, Brettel and Mollon's protanopia and deuteranopia: another model than the palette's own.
+VISIONS = [np.eye(3), [[0.112, 0.888, 0], [0.112, 0.888, 0], [0.004, -0.004, 1]]]
+VISIONS += [[[0.293, 0.707, 0], [0.293, 0.707, 0], [-0.022, 0.022, 1]]]
+
+
+@pytest.mark.parametrize("built_in", [("online",), ("online", "cbp", "redo", "l2_init", "crelu")])
+def test_a_method_and_its_ablations_can_be_told_apart_also_by_colour_blind_readers(built_in):
+    found = looks([*built_in, "mine", "mine:a=1", "mine:a=2", "mine@2", "cbp:decay=0.9"]).values()
+    assert len({look.marker for look in found}) == len(found)
+    linear = np.array([to_rgb(look.colour) for look in found]) ** 2.2
+    for vision in VISIONS:
+        assert pdist((linear @ np.transpose(vision)).clip(0, 1) ** (1 / 2.2)).min() > 0.15
+
+
+def test_a_colour_that_is_given_is_used_and_kept_from_the_others():
+    usual = legend(curves(("cbp", "mine")))["CBP"]
+    given = legend(curves(("cbp", "mine"), colors={"mine": usual}))
+    assert given["mine"] == usual != given["CBP"]
+    results = table(noise(0, (1, 2)))
+    assert "Did you mean 'cbp'" in Sweep.of(results, colors={"cpb": "red"}).notes[0]
+    with pytest.raises(studies.InputError, match="gives cbp the value 'redd', which is no colour"):
+        Sweep.of(results, colors={"cbp": "redd"})
+
+
+def test_a_label_is_typeset_only_on_request():
+    results, label = table(graded(0, (2, 3), ("online", "a", "$b$"))), r"$\lambda = 1$ at \$5"
+    plain, typeset = (
+        studies.comparison.run(results, draws=2, labels={"a": label}, math_labels=it)
+        for it in (None, True)
+    )
+    drawn = [
+        {it.get_text() for it in report.figures["differences"].axes[0].get_yticklabels()}
+        for report in (plain, typeset)
+    ]
+    assert drawn == [{r"\$\lambda = 1\$ at \\$5", r"\$b\$"}, {label, r"\$b\$"}]
+    assert typeset.figures["differences"].encoded("png")
+    assert f"\n{label} &" in typeset.latex["differences"]
+    assert r"\$\textbackslash{}lambda" in plain.latex["differences"]
+    assert label in repr(typeset)
+    with pytest.raises(studies.InputError, match="cannot typeset the label"):
+        Sweep.of(results, labels={"a": r"$\input{secret}$"}, math_labels=True)
+
+
+@pytest.mark.parametrize("search", ["grid", "random"])
+def test_no_line_joins_the_values_of_a_random_search(search):
+    report = studies.sensitivity.run(table(graded(0, (8, 3), ["cbp"])), search=search, draws=2)
+    styles = {line.get_linestyle() for axes in report.figures["curves"].axes for line in axes.lines}
+    assert styles == {"-" if search == "grid" else "None"}
+    assert ("No line joins" in report.plots["curves"].caption) == (search == "random")
 
 
 def test_the_users_style_is_respected():
@@ -91,7 +150,8 @@ def comparison():
 
 
 def test_the_cost_stands_beside_each_score(comparison):
-    costs = comparison.summary.set_index("method")
+    costs = rows(comparison.tables["scores"], metric="test_accuracy").set_index("method")
+    assert comparison.summary.set_index("Method")["FLOPs"]["CBP"] == "1.50x"
     assert (costs["relative_flops"]["cbp"], costs["relative_parameters"]["cbp"]) == (1.5, 1)
     assert costs["relative_parameters"]["crelu"] == 461_706 / 427_658
     (row,) = [line for line in comparison.latex["scores"].splitlines() if line.startswith("CBP")]
@@ -99,13 +159,31 @@ def test_the_cost_stands_beside_each_score(comparison):
     assert row.endswith(r"1.00$\times$ & 1.50$\times$ \\")
 
 
+def test_latex_has_differences_and_hyperparameters_in_the_users_order():
+    methods = ("redo", "full_reset", "online", "cbp")
+    report = studies.comparison.run(table(graded(0, (8, 6), methods, size=0.001)), draws=20)
+    cells = {
+        name: dict(line.split(" & ") for line in text.splitlines() if " & " in line)
+        for name, text in report.latex.items()
+    }
+    assert (
+        [*cells["scores"]]
+        == [*cells["best_configs"]]
+        == ["Method", "ReDo", "Online", "CBP", "Full reset"]
+    )
+    row = rows(report.tables["differences"], method="redo").iloc[0]
+    value, low, high = (f"$-${-row[name]:.3f}" for name in ("difference", "low", "high"))
+    assert cells["differences"]["ReDo"].startswith(rf"{value}$^\downarrow$")
+    assert f"[{low}, {high}]" in cells["differences"]["ReDo"]
+    assert cells["best_configs"]["CBP"].endswith(r" lr=0.0001, l2=0.01 \\")
+
+
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="no pdflatex on PATH")
 @pytest.mark.parametrize("around", ["%s", r"\begin{table}\scriptsize\caption{Mine}%s\end{table}"])
-def test_the_latex_table_compiles_and_fits_a_column(comparison, around, tmp_path):
+def test_the_latex_tables_compile_and_fit_a_column(comparison, around, tmp_path):
     head = r"\documentclass{article}\usepackage{booktabs}\textwidth=3.4in\begin{document}"
-    (tmp_path / "a.tex").write_text(
-        f"{head}\n{around % comparison.latex['scores']}\\end{{document}}"
-    )
+    body = "".join(around % text for text in comparison.latex.values())
+    (tmp_path / "a.tex").write_text(f"{head}\n{body}\\end{{document}}")
     command = ["pdflatex", "-interaction=nonstopmode", "a.tex"]
     log = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
     assert "Overfull" not in log
@@ -119,5 +197,5 @@ def test_a_table_fits_80_columns_without_splitting_a_number():
     console.print(report)
     shown = console.file.getvalue()
     assert max(map(len, shown.splitlines())) <= 80
-    for _, row in report.summary.iterrows():
-        assert "  ".join(f"{row[name]:.4f}" for name in ("score", "ci_low", "ci_high")) in shown
+    (row,) = report.tables["differences"].to_dict("records")
+    assert "{difference:+.3f}  [{low:+.3f}, {high:+.3f}]".format(**row) in shown

@@ -24,8 +24,13 @@ def test_planted_gaps_are_found_for_the_chosen_configs():
     report = studies.probe.run(probed({"online": 0.3, "cbp": -0.1, "full_reset": 0}))
     assert report.answer == (
         "demo: At the last probe, the network is behind a fresh one under online, and ahead of a "
-        "fresh one under cbp. The data cannot tell for full_reset."
+        "fresh one under cbp."
     )
+    assert report.short == (
+        "Online learns a new task worse than a fresh network. CBP learns a new task better than a "
+        "fresh network."
+    )
+    assert report.tables["gaps"]["verdict"].tolist() == ["ahead", "cannot tell", "behind"]
     np.testing.assert_allclose(report.tables["gaps"]["gap"], [-0.1, 0, 0.3], atol=0.02)
     assert "study=diagnostics" in report.advice
     curve = report.figures["gaps"].axes[0].lines[2].get_xydata()
@@ -36,7 +41,8 @@ def test_planted_gaps_are_found_for_the_chosen_configs():
 def test_noise_is_not_told_from_a_fresh_network(seed):
     report = studies.probe.run(probed(dict.fromkeys("abcd", 0), seed))
     assert report.answer.startswith("demo: The data cannot tell any method's network")
-    assert not report.advice
+    assert report.short.startswith("The data cannot tell")
+    assert "study=diagnostics" not in report.advice
 
 
 def test_one_config_gets_the_paired_t_test_corrected_over_methods():

@@ -36,6 +36,7 @@ def page(reports, tmp_path_factory):
 
 def test_every_table_and_figure_is_written_and_nothing_else(reports, page):
     expected = {"index.html", ".plasticity-bench.json", "comparison/scores.tex"}
+    expected |= {"comparison/differences.tex", "comparison/best_configs.tex"}
     for name, report in reports.items():
         expected |= {f"{name}/{key}.csv" for key in report.tables}
         expected |= {f"{name}/{key}.{kind}" for key in report.figures for kind in ("png", "pdf")}
@@ -137,7 +138,7 @@ def test_a_report_displays_itself_and_leaves_the_users_style_alone():
     with matplotlib.rc_context({"text.usetex": True}):
         html = report._repr_html_()
         assert matplotlib.rcParams["text.usetex"]
-    assert "crelu (461,706 parameters)" in html
+    assert "crelu has 461,706 parameters" in html
     assert html.count("data:image/png;base64") == len(report.figures) == 1
 
 

@@ -116,7 +116,8 @@ def test_each_planted_difference_gets_its_sentence():
     ):
         assert f"{claim} than online among the configs tried." in report.answer
     assert report.answer.endswith("cannot tell the retention of same from that of online.")
-    assert report.short.startswith("both learns new tasks better and retains more than Online")
+    assert report.short.startswith("both, stiff, Replay and DER++ retain more than Online")
+    assert "keen learns new tasks better but retains less than Online" in report.short
     assert report.advice.endswith("search=settle metric=retained_accuracy")
 
 
@@ -155,7 +156,7 @@ def test_configs_are_chosen_on_the_metric_and_the_front_shows_the_trade():
     np.testing.assert_allclose(scores(stable)[:2], [0.65, 0.8], atol=0.005)
     assert plastic.answer.endswith("Configs were chosen on test accuracy.")
     assert stable.answer.endswith("Configs were chosen on retained accuracy.")
-    assert ("add metric=retained_accuracy" in plastic.advice, stable.advice) == (True, "")
+    assert ["add metric=" in it.advice for it in (plastic, stable)] == [True, False]
     front = plastic.tables["configs"].query("on_front")
     assert sorted(front["config"]) == ["built keen 0", "built online 0", "built online 1"]
     drawn = np.vstack([it.get_xydata() for it in plastic.figures["front"].axes[0].lines[1::2]])
@@ -167,12 +168,13 @@ def test_configs_are_chosen_on_the_metric_and_the_front_shows_the_trade():
     assert cells.mask[0, 1]
 
 
-def test_the_terminal_defines_each_measure_above_its_verdicts():
+def test_the_terminal_says_what_its_differences_are():
     console = Console(file=io.StringIO(), width=80)
-    console.print(run(TRADE))
+    console.print(report := run(TRADE))
     shown = console.file.getvalue()
-    assert "  forgetting = mean(at its best - at the end)\n" in shown
-    assert shown.count("verdict") == 4
+    (final,) = rows(report.tables["differences"], metric="final_average")["difference"]
+    assert "  Final test accuracy on all tasks, minus Online's:\n" in shown
+    assert f"{final:+.3f}" in shown
 
 
 def test_a_diverged_trial_does_not_look_as_if_it_forgot_nothing():

@@ -38,7 +38,7 @@ def test_a_value_that_the_other_hyperparameters_make_up_for_costs_nothing():
     assert curves["pull"].to_dict() == pytest.approx({"0": 0.8, "0.3": 0.8, "1": 0.8}, abs=0.002)
     assert list(curves["lr"]) == pytest.approx([0.8, 0.8, 0.7], abs=0.002)
     assert verdicts(report) == {"lr": "sensitive", "pull": "flat"}
-    assert report.short == "The score depends on lr."
+    assert report.short == "The score of mine depends on lr."
 
 
 def test_the_others_are_tuned_on_other_seeds():
@@ -96,7 +96,7 @@ def test_a_learner_that_slows_down_is_named(measure, change):
     changes = report.tables["changes"].set_index("method")
     assert changes["verdict"].to_dict() == {"online": "cannot tell", "slow": "worse"}
     assert changes["change"]["slow"] == pytest.approx(change, abs=0.005)
-    assert report.short == "Late tasks are learned worse by slow."
+    assert report.short == "slow learns late tasks worse than early ones."
     late = rows(report.tables["curves"], method="slow", tasks="late")
     assert list(late["progress"]) == [0.125, 0.375, 0.625, 0.875]
     assert np.abs(np.diff(late["score"])) == pytest.approx(0.1, abs=0.01)

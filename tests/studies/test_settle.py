@@ -109,8 +109,10 @@ def test_a_better_config_is_never_said_to_beat():
     assert (row["about"], row["verdict"], row["repeats"]) == ("config", "better", 6)
     assert row["low"] < row["difference"] == pytest.approx(-0.2)
     assert row["high"] < 0
-    for text in (repr(report), report.short):
-        assert "The chosen config of new is better" in text
+    assert "The chosen config of new is better" in report.answer
+    assert report.short == "new scores better than Online among the configs tried."
+    assert r"$-$0.200" in report.latex["settled"]
+    for text in (repr(report), report.answer):
         assert "not tested for a new search" in text
         assert "beat" not in text
 

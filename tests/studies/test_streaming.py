@@ -1,5 +1,7 @@
 """The plasticity, forgetting and utility studies, on synthetic tables with planted answers."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -49,8 +51,10 @@ def test_planted_trends_are_found_and_noise_is_not(study, main):
     report = study.run(table(TRENDS))
     verdicts = report.tables[main].set_index("method")["verdict"].to_dict()
     assert verdicts == {"fading": "falls", "growing": "rises", "steady": "cannot tell"}
-    assert "rises for growing (+" in report.answer
-    assert "falls for fading (-" in report.answer
+    assert re.search(r"falls by 0\.\d+ for fading. It rises by 0\.\d+ for growing", report.answer)
+    assert re.fullmatch(r"(.+) falls for fading\. \1 rises for growing\.", report.short)
+    changes = report.summary.set_index("Method")["Change"].astype(float)
+    assert changes["fading"] < 0 < changes["growing"]
     assert all(figure.axes[0].lines for figure in report.figures.values())
 
 
@@ -107,6 +111,6 @@ def test_utility_orders_the_estimates_and_leaves_out_incomplete_trials():
     np.testing.assert_allclose(
         curve[["step", "correlation"]].T, [[100, 200, 300], [0.5, 0.55, 0.6]]
     )
-    assert "first order (0.80 to 0.90), weight magnitude" in report.answer
+    assert "first order (0.80 in the first task, 0.90 in the last), weight magn" in report.answer
     assert any("leaves out 1 trial" in note for note in report.notes)
     assert len(report.figures["curves"].axes[0].lines) == 5

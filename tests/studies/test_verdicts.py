@@ -98,7 +98,9 @@ def test_a_grid_has_no_luck_of_the_draw_and_paired_searches_have_little():
 def test_an_open_question_gets_a_bound_and_the_command_that_would_settle_it():
     report = studies.comparison.run(table(noise(0, (1, 4), ("online", "cbp"), size=0.02)))
     row = report.tables["differences"].iloc[0]
-    assert f"any gain is below {np.ceil(row['high'] * 1e4) / 1e4:.4f} for cbp" in report.answer
+    bound = f"{np.ceil(row['high'] * 1e4) / 1e4:.4f}"
+    assert f"any gain in test accuracy is below {bound} for cbp" in report.answer
+    assert report.short.endswith(f"Any gain is below {bound} in test accuracy.")
     assert "studies.settle(differences, margin=0.005)" in report.advice
     assert row["seeds_needed"] > 4
 
@@ -110,7 +112,7 @@ def test_an_open_question_gets_a_bound_and_the_command_that_would_settle_it():
 
     command = advice("study=all 'data=my search=1' search=grid").splitlines()[-1]
     assert shlex.split(command)[3:] == ["data=my search=1", "configs=20", "search=settle"]
-    assert advice("seeds=4", gain=0.3) == ""
+    assert "settle" not in advice("seeds=4", gain=0.3)
 
 
 def two_searches(online, new, gain=0.2):
@@ -175,8 +177,8 @@ def test_an_adaptive_search_is_not_taken_for_a_random_draw():
     assert "is enough" in random["configs"].answer
     assert "is enough" not in adaptive["configs"].answer + adaptive["configs"].short
     assert "The best config is c" in adaptive["configs"].answer
-    assert "configs=50%" in set(random["budget"].summary["search"])
-    assert "configs=50%" not in set(adaptive["budget"].summary["search"])
+    assert "configs=50%" in set(random["budget"].tables["regret"]["search"])
+    assert "configs=50%" not in set(adaptive["budget"].tables["regret"]["search"])
 
 
 def test_noise_does_not_pass_for_a_plateau():
@@ -249,5 +251,5 @@ def test_the_range_is_judged_against_the_declared_space_of_the_best_optimizer():
         return studies.run("importance", results, manifest=manifest)["importance"].answer
 
     assert "the highest lr tried with adam for cbp" in answer()
-    assert "lr (0.2" in answer(0.2)
+    assert "0.2700 for lr" in answer(0.2)
     assert "Widen" not in answer(0.2)
