@@ -229,7 +229,10 @@ def _printed(brief: Brief, settings: Sequence[_Setting]) -> dict[str, Any]:
     other = brief.who(rows["against"])
     found = rows.assign(verdict=rows["verdict"].mask(trades, "trades"))
     short = brief.finding(found, _CLAIMS, "{who} retains more or less than {other}", other=other)
-    return {"short": short, **brief.estimates(rows, "difference", f"{meaning}, minus {other}'s")}
+    return {
+        "short": short,
+        **brief.estimates(rows, "difference", f"{meaning}, minus that of {other}"),
+    }
 
 
 def _advice(settings: Sequence[_Setting]) -> str:

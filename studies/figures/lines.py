@@ -1,6 +1,7 @@
 """Curves with intervals, over seeds, tasks or configs."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 
 import numpy as np
@@ -56,11 +57,15 @@ def by_method(sweep: Sweep, table: pd.DataFrame, x: str, columns: Mapping[str, s
     """A panel for each setting and each of `columns`, with a curve per method."""
     looks, labels = method_looks(sweep), Labels.of(sweep, typeset=True)
     cells = [
-        (*setting, *column) for setting in table.groupby("setting") for column in columns.items()
+        (setting, rows, column, name)
+        for setting, rows in table.groupby("setting")
+        for column, name in columns.items()
+        if rows[column].notna().any() or table[column].isna().all()
     ]
+    across = max(Counter(cell[0] for cell in cells).values())
     canvas, axes = panels(
         [labels.setting(cell[0]) for cell in cells],
-        columns=len(columns) if len(columns) > 1 else 2 if len(cells) == 4 else 3,
+        columns=across if across > 1 else 2 if len(cells) == 4 else 3,
         height=1.6,
         legend=method_legend(sweep, table) | _null_legend(table, columns),
     )

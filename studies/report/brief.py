@@ -150,7 +150,7 @@ class Brief:
             rows: `setting`, `method`, `column`, `low` and `high`, and perhaps a `verdict`. Columns
                 whose names start with a capital are added where each estimate has a row.
             column: The estimate's column.
-            meaning: What the estimate is, as in "test accuracy minus Online's".
+            meaning: What the estimate is, as in "test accuracy minus that of Online".
             sign: "+" for a difference, and "" for a score.
         """
         place = {name: index for index, name in enumerate(self.sweep.methods)}

@@ -53,7 +53,10 @@ def report(brief: Brief, draws: int, seed: int) -> Report | None:
         "looks": pd.DataFrame(it.row(repeats) for it in found for repeats in it.looks),
         "repeats": pd.concat(map(_repeats, found), ignore_index=True),
     }
-    drawn = [it for it in found if it.repeats]
+    drawn = sorted(
+        (it for it in found if it.repeats),
+        key=lambda it: (it.method != brief.focus, it.method in sweep.controls),
+    )
     plots = {"settled": Plot(_CAPTION, partial(narrowing.intervals, sweep, drawn))}
     if curves := list(_curves(found, sweep, draws, seed)):
         tables["curves"] = stacked(curves)
@@ -77,7 +80,7 @@ def report(brief: Brief, draws: int, seed: int) -> Report | None:
         **brief.estimates(
             verdicts.assign(Repeats=[_repeated(last[key]) for key in sorted(last)]),
             "difference",
-            f"{judged} minus {brief.who(baselines)}'s",
+            f"{judged} minus that of {brief.who(baselines)}",
         ),
         latex={
             "settled": latex.settled(sweep, verdicts, judged, baselines),

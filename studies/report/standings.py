@@ -84,7 +84,7 @@ def _against_baseline(
     if "better" not in set(own["verdict"]):
         sentences.insert(0, _no_winner(brief, contests, own, brief.contenders(means)))
     rows = pd.concat([rows, means]).merge(_relative(costs), how="left")
-    meaning = f"{_judged(contests)} minus {baseline}'s"
+    meaning = f"{_judged(contests)} minus that of {baseline}"
     return {"short": " ".join(sentences), **brief.estimates(rows, "difference", meaning)}
 
 

@@ -20,6 +20,7 @@ SETTLED = "Next: study=diagnostics shows what happens inside the networks."
 """The advice where no comparison is left open."""
 
 _MOST_NAMES = 20
+_JUDGING = ("metric", "goal", "select_on", "baseline")
 
 
 def in_one_setting(contest: Contest, focused: pd.DataFrame) -> str:
@@ -140,7 +141,9 @@ def advice(sweep: Sweep, contests: Sequence[Contest], rows: Sequence[pd.DataFram
             f"studies.settle(differences, margin={margin:g}) gives a verdict."
         )
     given = shlex.split(command)
-    words = [word for word in given if word.partition("=")[0] not in ("search", "study")]
+    judged = {key: sweep.analysis[key] for key in _JUDGING if key in sweep.analysis}
+    words = [word for word in given if word.partition("=")[0] not in ("search", "study", *judged)]
+    words += [f"{key}={value}" for key, value in judged.items()]
     if "search=grid" in given:
         words.append(f"configs={max(max(grid.budgets.values()) for grid in grids)}")
     if not contests[0].baseline:

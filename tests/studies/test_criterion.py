@@ -56,7 +56,7 @@ def test_the_sentences_and_the_page_state_the_metric_and_the_goal(mirrored, tmp_
         "crelu_matched has the best held-out test loss (lower is better), 4.3"
         in reports["comparison"].answer
     )
-    assert "Test loss (lower is better) minus Online's" in reports["comparison"].legend
+    assert "Test loss (lower is better) minus that of Online" in reports["comparison"].legend
     assert reports["comparison"].summary["Difference"].str.startswith("-").all()
     assert (
         "Better than online in test loss among the configs tried: crelu_matched by 0.0"

@@ -173,7 +173,7 @@ def test_the_terminal_says_what_its_differences_are():
     console.print(report := run(TRADE))
     shown = console.file.getvalue()
     (final,) = rows(report.tables["differences"], metric="final_average")["difference"]
-    assert "  Final test accuracy on all tasks, minus Online's:\n" in shown
+    assert "  Final test accuracy on all tasks, minus that of Online:\n" in shown
     assert f"{final:+.3f}" in shown
 
 

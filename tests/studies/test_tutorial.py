@@ -18,8 +18,11 @@ def test_the_tutorial_runs(request, tmp_path, monkeypatch):
     assert any("Which method is better?" in data.get("text/html", "") for data in shown)
     assert sum("image/png" in data for data in shown) == 3
     printed = "".join(output.get("text", "") for output in outputs)
-    assert re.search(r"(?m)^Ours & .*\[0\.\d+, 0\.\d+\].* & 1\.00.* & 1\.\d\d", printed)
-    report = tmp_path / "runs" / "tutorial" / "report"
-    assert "Ours" in (report / "index.html").read_text()
-    assert "rarely" in (report / "sensitivity" / "curves.csv").read_text()
-    assert (report / "adaptation" / "curves.pdf").exists()
+    assert "Ours beats Online." in printed
+    folder = tmp_path / "runs" / "tutorial"
+    settled = (folder / "report/comparison/settled.tex").read_text()
+    assert re.search(r"(?m)^Ours & \$\+\$0\.\d+\$\^\\uparrow\$ ", settled)
+    ablation = (folder / "ablation/comparison/differences.tex").read_text()
+    assert "\nOurs, $T = 1000$ & $-$0." in ablation
+    assert settled in printed
+    assert ablation in printed

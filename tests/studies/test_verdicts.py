@@ -104,14 +104,17 @@ def test_an_open_question_gets_a_bound_and_the_command_that_would_settle_it():
     assert "studies.settle(differences, margin=0.005)" in report.advice
     assert row["seeds_needed"] > 4
 
-    def advice(keys, gain=0.0):
+    def advice(keys, gain=0.0, **analysis):
         scores = noise(0, (20, 4), ("online", "cbp"), size=0.02)
         scores["cbp"] += gain
         manifest = Manifest(command=f"python -m launch.tpu {keys}")
-        return studies.run("comparison", table(scores), manifest=manifest)["comparison"].advice
+        return studies.run("comparison", table(scores), manifest=manifest, **analysis)[
+            "comparison"
+        ].advice
 
     command = advice("study=all 'data=my search=1' search=grid").splitlines()[-1]
     assert shlex.split(command)[3:] == ["data=my search=1", "configs=20", "search=settle"]
+    assert advice("baseline=online", baseline="cbp").endswith("tpu baseline=cbp search=settle")
     assert "settle" not in advice("seeds=4", gain=0.3)
 
 
