@@ -16,7 +16,7 @@ from jaxtyping import Bool, Float
 
 from studies import schema
 from studies.figures import dots, lines, retention
-from studies.report import verdicts
+from studies.report import standings, verdicts
 from studies.report.brief import Brief
 from studies.report.report import Plot, Report, stacked
 from studies.resampling.contest import Contest
@@ -219,7 +219,7 @@ def _printed(brief: Brief, settings: Sequence[_Setting]) -> dict[str, Any]:
     if not (compared := [it for it in settings if len(it.grid.contenders) > 1]):
         scores = pd.concat(it.of_final(it.scores) for it in settings)
         scores = scores.rename(columns={"ci_low": "low", "ci_high": "high"})
-        short = f"Only {brief.who(it.reference for it in settings)} can be scored."
+        short = standings.ALONE.format(brief.who(it.reference for it in settings))
         return {"short": short, **brief.estimates(scores, "score", meaning, sign="")}
     rows = pd.concat((it.of_final(it.differences) for it in compared), ignore_index=True)
     learning = pd.concat(

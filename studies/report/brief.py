@@ -153,8 +153,9 @@ class Brief:
             meaning: What the estimate is, as in "test accuracy minus that of Online".
             sign: "+" for a difference, and "" for a score.
         """
-        place = {name: index for index, name in enumerate(self.sweep.methods)}
-        rows = rows.assign(place=rows["method"].map(place), mean=rows["setting"] == MEAN)
+        methods = [name for name in self.sweep.order if name in set(rows["method"])]
+        methods.sort(key=self.sweep.controls.count)
+        rows = rows.assign(place=rows["method"].map(methods.index), mean=rows["setting"] == MEAN)
         records = rows.sort_values(["mean", "setting", "place"]).to_dict("records")
         if rows["setting"].nunique() == 1 or len(rows) <= _MOST_LONG_ROWS:
             table = self.by_setting(
@@ -173,7 +174,6 @@ class Brief:
             mark = _MARKS.get(row.get("verdict", schema.UNDECIDED), "*")
             cell = f"{self.shown(value, setting, sign)}{'±' * bool(radius)}{radius}{mark:1}"
             cells.setdefault(setting, {})[row["method"]] = cell
-        methods = [name for name in self.sweep.methods if name in set(rows["method"])]
         table = pd.DataFrame(
             [[self._row_name(it), *(own.get(it, "") for own in cells.values())] for it in methods],
             columns=pd.Index(["Method", *map(self.setting, cells)]),
@@ -181,6 +181,8 @@ class Brief:
         used = {cell[-1] for own in cells.values() for cell in own.values()}
         keys = {"*": "significant", "=": "within the margin"}
         marks = "".join(f" ({mark} {words})" for mark, words in keys.items() if mark in used)
+        if not marks and any(map(only_uncorrected, records)):
+            marks = " (none is significant, given the number of tests)"
         return {"summary": table, "legend": f"{capital(meaning)}, ± 95% interval{marks}:"}
 
     def _cells(self, row: Mapping[Any, Any], column: str, sign: str) -> dict[str, str]:

@@ -12,6 +12,7 @@ from studies.schema import UNDECIDED
 from studies.store.fresh import SEARCH
 
 BASELINE, BEST_OTHER = "baseline", "best other"
+ALONE = "There is no other method to compare {} with."
 
 _CLAIMS = {
     "beats": "{who} beat{s} {other}",
@@ -114,7 +115,7 @@ def _without_baseline(brief: Brief, contests: Sequence[Contest]) -> dict[str, An
         for it in contests
         if len(it.grid.contenders) > 1
     ]
-    short = f"Only {brief.who(it.leader for it in contests)} can be scored."
+    short = ALONE.format(brief.who(it.leader for it in contests))
     if leads:
         rows = pd.concat(leads)
         found = claims(brief, rows[rows["verdict"] != UNDECIDED], "every other method")
