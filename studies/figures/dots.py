@@ -52,7 +52,7 @@ def correlations(sweep: Sweep, table: pd.DataFrame) -> Canvas:
 
 def _measures(sweep: Sweep, table: pd.DataFrame) -> pd.Series:
     names = map(sweep.quantity, table["metric"], table["setting"])
-    return pd.Series(map(capital, names), table.index)
+    return pd.Series([capital(name) for name in names], table.index)
 
 
 def _by_method(sweep: Sweep, table: pd.DataFrame, column: str) -> tuple[Canvas, list[Axes]]:

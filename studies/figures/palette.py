@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Literal
 
 import matplotlib
 from matplotlib.colors import to_hex
@@ -45,7 +46,7 @@ _OWN_MARKERS = "DsX^Pv*<>hopdH8"
 class Look:
     colour: str
     marker: str
-    line: str = "-"
+    line: Literal["-", "--"] = "-"
 
     def handle(self) -> Line2D:
         return Line2D([], [], color=self.colour, marker=self.marker, linestyle=self.line)

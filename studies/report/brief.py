@@ -117,7 +117,7 @@ class Brief:
         undecided = f"The data cannot tell whether {whether.format(who=who, **words)}."
         return " ".join(self.claims(rows, templates, **words)) or undecided
 
-    def by_setting(self, rows: Iterable[Mapping[str, Any]]) -> pd.DataFrame:
+    def by_setting(self, rows: Iterable[dict[Any, Any]]) -> pd.DataFrame:
         """Returns a table of rows that have a `setting`, which it names if there are several."""
         table = pd.DataFrame(rows).fillna("")
         names = table.pop("setting").map(self.setting)

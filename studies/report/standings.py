@@ -101,7 +101,7 @@ def _no_winner(
         f"No method is shown to {'score better than' if scope else 'beat'} {baseline}{scope}."
     )
     grid, bounded = contests[0].grid, means if len(means) else rows
-    most = (grid.sign * bounded[["low", "high"]]).max(axis=None)
+    most = float((grid.sign * bounded[["low", "high"]].to_numpy()).max())
     if most <= 0 or bounded["setting"].nunique() > 1:
         return sentence
     subject = "On average, any" if len(means) else "Any"

@@ -67,7 +67,20 @@ def check(analysis: Mapping[str, Any]) -> None:
         raise InputError(f"math_labels={math!r} is not valid. Give True or False.")
     if math and isinstance(labels := analysis.get("labels"), Mapping):
         for label in labels.values():
-            formulas.check(str(label))
+            _check_formulas(str(label))
+
+
+def _check_formulas(label: str) -> None:
+    from matplotlib.mathtext import MathTextParser  # matplotlib is slow to import
+
+    try:
+        for formula in formulas.marked(label).split(formulas.EDGE)[1::2]:
+            MathTextParser("path").parse(formulas.written(formula.join([formulas.EDGE] * 2), str))
+    except ValueError as error:
+        raise InputError(
+            f"math_labels cannot typeset the label {label}: {str(error).splitlines()[-1]}. Correct "
+            "the formula, or write \\$ for a dollar sign."
+        ) from error
 
 
 def _check_colors(colors: object) -> None:

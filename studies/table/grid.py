@@ -243,8 +243,8 @@ class Grid:
                 f"unequal tuning budgets ({listing(budgets, most=20)}) favour the methods with "
                 "more configs. The `configs` study compares them at an equal budget."
             )
-        diverged = (~np.isfinite(self.values())).any(axis=-1)
-        if lost := sum(int(diverged[self.methods[name]].sum()) for name in sizes):
+        broken = ~np.isfinite(self.values())
+        if lost := sum(int(broken[self.methods[name]].any(axis=-1).sum()) for name in sizes):
             remarks.append(
                 f"{count(lost, 'trial')} diverged, and scored the worst {self.metric} of any "
                 "trial from then on."

@@ -7,24 +7,8 @@ So a formula's dollar signs and spaces are first replaced by two of Unicode's no
 import re
 from collections.abc import Callable
 
-from studies.errors import InputError
-
 EDGE, SPACE = "\ufdd0", "\ufdd1"
 _FORMULA = re.compile(r"(?<!\\)\$((?:\\.|[^$\\])+)\$")
-
-
-def check(label: str) -> None:
-    """Refuses a label with a formula that matplotlib cannot typeset."""
-    from matplotlib.mathtext import MathTextParser  # matplotlib is slow to import
-
-    try:
-        for formula in marked(label).split(EDGE)[1::2]:
-            MathTextParser("path").parse(written(EDGE + formula + EDGE, str))
-    except ValueError as error:
-        raise InputError(
-            f"math_labels cannot typeset the label {label}: {str(error).splitlines()[-1]}. Correct "
-            "the formula, or write \\$ for a dollar sign."
-        ) from error
 
 
 def marked(label: str) -> str:
