@@ -84,7 +84,7 @@ def test_a_methods_momentum_is_not_the_optimisers():
 
 def test_adamw_and_muon_are_paired_between_methods_and_adamw_takes_adams_rates():
     hp = {"optimizer": ["adamw", "muon"]}
-    online, redo = (drawn("quick", method, hp=hp) for method in ("online", "redo"))
+    online, redo = (drawn("quick", method, hp=hp, configs=8) for method in ("online", "redo"))
     for one, other in zip(online, redo, strict=True):
         assert one.values.items() <= other.values.items()
     rates = {it.values["lr"] for it in online if it.values["optimizer"] == "adamw"}

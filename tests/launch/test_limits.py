@@ -22,7 +22,7 @@ from tests.launch import tiny
         ({"tasks": 1e8, "steps": 1}, "at most 1,000,000"),
         ({"widths": [10**18]}, "at most 1,000,000"),
         ({"seeds": 1e5, "configs": 100}, "10,000,000 trials"),
-        ({"seeds": 1000, "tasks": 1e5}, "800,000,000 rows"),
+        ({"seeds": 1000, "configs": 8, "tasks": 1e5}, "800,000,000 rows"),
         ({"configs": 1e9, "hp": {"lr": LogUniform(1e-4, 1)}}, "at most 100,000"),
         ({"widths": [100_000, 100_000]}, "parameters, and the limit is 2,000,000,000"),
         ({"widths": [30_000, 30_000]}, "a device has 6.0 GB"),

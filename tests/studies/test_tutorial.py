@@ -18,7 +18,7 @@ def test_the_tutorial_runs(request, tmp_path, monkeypatch):
     assert any("Which method is better?" in data.get("text/html", "") for data in shown)
     assert sum("image/png" in data for data in shown) == 3
     printed = "".join(output.get("text", "") for output in outputs)
-    assert "Ours beats Online." in printed
+    assert any("Ours beats Online." in data.get("text/plain", "") for data in shown)
     folder = tmp_path / "runs" / "tutorial"
     settled = (folder / "report/comparison/settled.tex").read_text()
     assert re.search(r"(?m)^Ours & \$\+\$0\.\d+\$\^\\uparrow\$ ", settled)
