@@ -39,6 +39,7 @@ _STREAMING = {
 }
 _OKABE_ITO = ("#0072B2", "#D55E00", "#009E73", "#E69F00", "#56B4E9", "#CC79A7")
 _MARKERS = "os^vDPX<>*h"
+_MOST_KEPT = 12
 _OWN_MARKERS = "DsX^Pv*<>hopdH8"
 
 
@@ -69,13 +70,13 @@ def method_looks(sweep: Sweep) -> dict[str, Look]:
             name: Look(family[name], it) for name, it in zip(family, _MARKERS[1:], strict=False)
         }
     others = sorted(sweep.order, key=lambda name: (name not in usual, name))
-    names = list(dict.fromkeys([*sweep.manifest.methods, *others, *sweep.methods]))
+    names = list(dict.fromkeys(["online", *sweep.manifest.methods, *others, *sweep.methods]))
+    if len(names) > _MOST_KEPT:  # Methods that this report does not show would use up the colours.
+        names = [name for name in names if name in (*others, *sweep.methods)]
     given = {
         sweep.named(it): to_hex(colour) for it, colour in sweep.analysis.get("colors", {}).items()
     }
     given.pop(None, None)
-    if "online" in names:
-        names.insert(0, names.pop(names.index("online")))
     looks: dict[str, Look] = {}
     for name in names:
         taken = [*given.values(), *(look.colour for look in looks.values())]

@@ -66,8 +66,8 @@ def of_losses(brief: Brief, lost: pd.DataFrame, noun: str, reason: str) -> dict[
     table = pd.DataFrame(needed, columns=pd.Index(["setting", "method", "needed"]))
     found = printed(brief, table.astype({"needed": float}), noun, reason, beside)
     too_few = brief.claims(least, {LOSES: f"1 {noun} is too few for {{who}}"})
-    if too_few and brief.subjects(table)["needed"].isna().all():
-        found["short"] = too_few[0]
+    unknown = brief.subjects(table)["needed"].isna().all()
+    found["short"] = " ".join(too_few if too_few and unknown else [found["short"], *too_few])
     return found | {"legend": f"Costs are in {brief.sweep.measure}, on held-out seeds:"}
 
 

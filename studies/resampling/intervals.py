@@ -10,8 +10,6 @@ from scipy import special
 from studies import schema
 
 LEVEL = 0.95
-SPREAD = {"low": "spread_low", "high": "spread_high"}
-"""Column names for a summary, whose reader could take the bounds for a confidence interval."""
 
 Columns = dict[str, Float[np.ndarray, "*batch"]]
 

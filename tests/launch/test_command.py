@@ -13,7 +13,8 @@ from launch import tpu
 from launch.runtime import cli
 from launch.settings.keys import Keys
 
-TINY = "methods=[online] streams=[shuffled,noisy] configs=4 tasks=2 steps=40 hp.optimizer=sgd"
+TINY = "methods=[online] streams=[shuffled,noisy] configs=4 seeds=4 tasks=2 steps=40"
+TINY += " hp.optimizer=sgd"
 
 
 @pytest.fixture

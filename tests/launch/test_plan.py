@@ -80,6 +80,7 @@ def test_an_estimate_adds_up_what_the_probe_measures(tmp_path, monkeypatch, caps
     timing = estimate.Timing(compiling=7, step=0.5, task=2)
     monkeypatch.setattr(estimate, "_measure", lambda *_: timing)
     keys = {"streams": ["permuted", "noisy"], "methods": ["online"], "tasks": 3, "steps": 10}
+    keys |= {"configs": 8, "seeds": 4}
     costs = launch.run(**KEYS | keys, dry_run=True, out=tmp_path / "sweep")
     assert costs["seconds"].tolist() == [3 * (10 * 0.5 + 2)] * 4
     said = capsys.readouterr().out

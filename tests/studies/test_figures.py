@@ -65,6 +65,8 @@ def test_a_method_keeps_its_look_as_its_sweep_grows_and_in_a_report_on_a_part():
     first, grown = ("mine", "online", "upgd"), ("mine", "online", "upgd", "a", "cbp", "z")
     assert looks(first, first).items() < looks(grown, grown).items()
     assert looks(["z", "cbp"], grown) == looks(grown, grown)
+    edits = ["online", *(f"mine@{version}" for version in range(2, 30))]
+    assert looks(["online", "mine@29"], edits)["mine@29"] == looks(["online", "mine"])["mine"]
     assert looks(grown) == looks(grown[::-1])  # Without a manifest, the rows' order is no guide.
 
 

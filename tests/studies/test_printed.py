@@ -154,6 +154,14 @@ def test_a_control_is_no_headline_no_bold_row_and_no_cause_of_warnings():
     assert "unequal tuning budgets" in asked.notes[0]
 
 
+@pytest.mark.parametrize(
+    ("gain", "finding"),
+    [(0.1, "CBP scores better than every other method"), (0, "The data cannot tell which method")],
+)
+def test_without_a_baseline_the_finding_is_about_the_best_method(gain, finding):
+    assert studies.comparison.run(level(cbp=gain).replace("online", "a")).short.startswith(finding)
+
+
 def test_a_finding_names_the_settings_in_which_it_holds():
     gains = dict(zip(SETTINGS, (0.1, 0.1, 0), strict=True))
     results = pd.concat(level(cbp=gain).assign(setting=name) for name, gain in gains.items())

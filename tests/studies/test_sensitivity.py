@@ -39,6 +39,17 @@ def test_a_value_that_the_other_hyperparameters_make_up_for_costs_nothing():
     assert list(curves["lr"]) == pytest.approx([0.8, 0.8, 0.7], abs=0.002)
     assert verdicts(report) == {"lr": "sensitive", "pull": "flat"}
     assert report.short == "The score of mine depends on lr."
+    level = studies.sensitivity.run(results[results["hp.lr"] == 0.1], search="grid")
+    assert level.short.startswith("The data cannot tell")
+    alike = studies.sensitivity.run(
+        sweep(
+            GRID,
+            0.6 + 0.2 * (GRID["lr"] == GRID["pull"].map(dict(zip(PULLS, RATES, strict=True)))),
+            seeds=12,
+        ),
+        search="grid",
+    )
+    assert alike.short == "The score of mine is about the same at every value that was tried."
 
 
 def test_the_others_are_tuned_on_other_seeds():

@@ -131,6 +131,8 @@ def test_only_repeated_searches_speak_of_the_method(searches, words):
     report = studies.comparison.run(settled(NOISE - 0.2, searches))
     assert report.answer.startswith(f"s: A search of 20 configs of new {words}")
     assert ("beat" in repr(report) + report.short) == ("beats" in words)
+    assert ("scores within 0.05 of Online" in report.short) == ("within" in words)
+    assert ("scores worse than Online" in report.short) == ("worse" in words)
     assert ("max_repeats=24" in report.advice) == ("cannot" in words)
 
 

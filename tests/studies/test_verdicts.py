@@ -10,7 +10,9 @@ import pytest
 from scipy import stats
 
 import studies
+from studies.checks import tables as built
 from studies.checks.claims import CLAIMS, real_grids
+from studies.checks.scores import Real
 from studies.store.manifest import Manifest
 from studies.table.sweep import Sweep
 from tests.studies.tables import graded, noise, rows, table
@@ -45,6 +47,25 @@ def test_halves_of_a_real_search_seldom_differ_and_a_gain_is_found(small):
 def test_a_claim_is_seldom_false_and_is_made_where_true(small, claim):
     assert claim.rate(real_grids(small), true=False, repeats=4) <= 1 / 4
     assert claim.rate(real_grids(small), true=True, repeats=3) < 1
+
+
+@pytest.mark.parametrize(
+    ("study", "build", "finding"),
+    [
+        ("tasks", built.stopping_early_loses, "1 task is too few for new"),
+        ("budget", built.stopping_early_loses, "It chooses a worse config for new"),
+        ("generalization", built.link_breaks_at_the_top, "the link is weaker than expected"),
+        ("sensitivity", built.grid_value_costs, "depends on knob"),
+        ("forgetting", built.fall_after_a_peak, "ends worse than at its best"),
+        ("diagnostics", built.dormancy_grows, "More units become dormant"),
+        ("utility", built.one_estimate_leads, "The best estimate is first order"),
+    ],
+)
+def test_a_finding_is_printed_where_it_was_planted_and_not_elsewhere(small, study, build, finding):
+    for planted in (True, False):
+        results = build(Real(small.grids[1], "online", np.random.default_rng(0)), planted)
+        report = getattr(studies, study).run(results, draws=50)
+        assert (finding in report.short) == planted, report.short
 
 
 def test_every_study_has_a_calibrated_claim():
