@@ -19,12 +19,15 @@ _GREY = "#c4c4c4"
 
 def importance(sweep: Sweep, table: pd.DataFrame) -> Canvas:
     """A panel for each setting and method of `table`."""
-    methods, settings = method_looks(sweep.methods), setting_looks(g.setting for g in sweep.grids)
-    labels = Labels.of(sweep)
+    methods, settings = method_looks(sweep), setting_looks(g.setting for g in sweep.grids)
+    labels = Labels.of(sweep, typeset=True)
     table = table.assign(name=table["hyperparameter"].map(spoken) + table["edge"].map(_ARROWS))
     groups = table.groupby(["setting", "method"])
     canvas, axes = panels(
-        [labels.setting(s) if m == ALL else labels.panel(s, m) for (s, m), _ in groups],
+        [
+            labels.distinguishing().get(str(s), str(s)) if m == ALL else labels.panel(s, m)
+            for (s, m), _ in groups
+        ],
         height=max(0.6, 0.16 * groups.size().max()),
         left=margin(list(table["name"])) * 8 / matplotlib.rcParams["font.size"],
         below=0.36,

@@ -109,8 +109,10 @@ def test_a_better_config_is_never_said_to_beat():
     assert (row["about"], row["verdict"], row["repeats"]) == ("config", "better", 6)
     assert row["low"] < row["difference"] == pytest.approx(-0.2)
     assert row["high"] < 0
-    for text in (repr(report), report.short):
-        assert "The chosen config of new is better" in text
+    assert "The chosen config of new is better" in report.answer
+    assert report.short == "new scores better than Online among the configs tried."
+    assert r"$-$0.200" in report.latex["settled"]
+    for text in (repr(report), report.answer):
         assert "not tested for a new search" in text
         assert "beat" not in text
 
@@ -129,6 +131,8 @@ def test_only_repeated_searches_speak_of_the_method(searches, words):
     report = studies.comparison.run(settled(NOISE - 0.2, searches))
     assert report.answer.startswith(f"s: A search of 20 configs of new {words}")
     assert ("beat" in repr(report) + report.short) == ("beats" in words)
+    assert ("scores within 0.05 of Online" in report.short) == ("within" in words)
+    assert ("scores worse than Online" in report.short) == ("worse" in words)
     assert ("max_repeats=24" in report.advice) == ("cannot" in words)
 
 

@@ -10,7 +10,9 @@ import pytest
 from scipy import stats
 
 import studies
+from studies.checks import tables as built
 from studies.checks.claims import CLAIMS, real_grids
+from studies.checks.scores import Real
 from studies.store.manifest import Manifest
 from studies.table.sweep import Sweep
 from tests.studies.tables import graded, noise, rows, table
@@ -45,6 +47,25 @@ def test_halves_of_a_real_search_seldom_differ_and_a_gain_is_found(small):
 def test_a_claim_is_seldom_false_and_is_made_where_true(small, claim):
     assert claim.rate(real_grids(small), true=False, repeats=4) <= 1 / 4
     assert claim.rate(real_grids(small), true=True, repeats=3) < 1
+
+
+@pytest.mark.parametrize(
+    ("study", "build", "finding"),
+    [
+        ("tasks", built.stopping_early_loses, "1 task is too few for new"),
+        ("budget", built.stopping_early_loses, "It chooses a worse config for new"),
+        ("generalization", built.link_breaks_at_the_top, "the link is weaker than expected"),
+        ("sensitivity", built.grid_value_costs, "depends on knob"),
+        ("forgetting", built.fall_after_a_peak, "ends worse than at its best"),
+        ("diagnostics", built.dormancy_grows, "More units become dormant"),
+        ("utility", built.one_estimate_leads, "The best estimate is first order"),
+    ],
+)
+def test_a_finding_is_printed_where_it_was_planted_and_not_elsewhere(small, study, build, finding):
+    for planted in (True, False):
+        results = build(Real(small.grids[1], "online", np.random.default_rng(0)), planted)
+        report = getattr(studies, study).run(results, draws=50)
+        assert (finding in report.short) == planted, report.short
 
 
 def test_every_study_has_a_calibrated_claim():
@@ -98,19 +119,24 @@ def test_a_grid_has_no_luck_of_the_draw_and_paired_searches_have_little():
 def test_an_open_question_gets_a_bound_and_the_command_that_would_settle_it():
     report = studies.comparison.run(table(noise(0, (1, 4), ("online", "cbp"), size=0.02)))
     row = report.tables["differences"].iloc[0]
-    assert f"any gain is below {np.ceil(row['high'] * 1e4) / 1e4:.4f} for cbp" in report.answer
+    bound = f"{np.ceil(row['high'] * 1e4) / 1e4:.4f}"
+    assert f"any gain in test accuracy is below {bound} for cbp" in report.answer
+    assert report.short.endswith(f"Any gain is below {bound} in test accuracy.")
     assert "studies.settle(differences, margin=0.005)" in report.advice
     assert row["seeds_needed"] > 4
 
-    def advice(keys, gain=0.0):
+    def advice(keys, gain=0.0, **analysis):
         scores = noise(0, (20, 4), ("online", "cbp"), size=0.02)
         scores["cbp"] += gain
         manifest = Manifest(command=f"python -m launch.tpu {keys}")
-        return studies.run("comparison", table(scores), manifest=manifest)["comparison"].advice
+        return studies.run("comparison", table(scores), manifest=manifest, **analysis)[
+            "comparison"
+        ].advice
 
     command = advice("study=all 'data=my search=1' search=grid").splitlines()[-1]
     assert shlex.split(command)[3:] == ["data=my search=1", "configs=20", "search=settle"]
-    assert advice("seeds=4", gain=0.3) == ""
+    assert advice("baseline=online", baseline="cbp").endswith("tpu baseline=cbp search=settle")
+    assert "settle" not in advice("seeds=4", gain=0.3)
 
 
 def two_searches(online, new, gain=0.2):
@@ -175,8 +201,8 @@ def test_an_adaptive_search_is_not_taken_for_a_random_draw():
     assert "is enough" in random["configs"].answer
     assert "is enough" not in adaptive["configs"].answer + adaptive["configs"].short
     assert "The best config is c" in adaptive["configs"].answer
-    assert "configs=50%" in set(random["budget"].summary["search"])
-    assert "configs=50%" not in set(adaptive["budget"].summary["search"])
+    assert "configs=50%" in set(random["budget"].tables["regret"]["search"])
+    assert "configs=50%" not in set(adaptive["budget"].tables["regret"]["search"])
 
 
 def test_noise_does_not_pass_for_a_plateau():
@@ -249,5 +275,5 @@ def test_the_range_is_judged_against_the_declared_space_of_the_best_optimizer():
         return studies.run("importance", results, manifest=manifest)["importance"].answer
 
     assert "the highest lr tried with adam for cbp" in answer()
-    assert "lr (0.2" in answer(0.2)
+    assert "0.2700 for lr" in answer(0.2)
     assert "Widen" not in answer(0.2)
