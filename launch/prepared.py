@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from etils import epath
 
@@ -99,11 +99,7 @@ class Launch:
         # Before tracing, which may change a user's globals.
         own = own_code.identify(experiments, stored, new_versions, None if keys.eager else out)
         experiments = own.experiments
-        if keys.labels:  # A label follows its method through an edit.
-            moved = {
-                new: keys.labels[old] for old, new in own.renamed.items() if old in keys.labels
-            }
-            keys = dataclasses.replace(keys, labels=moved | keys.labels)
+        keys = _after_edits(keys, own.renamed)
         structures = list(plan.structures(experiments))
         search = kind(structures, keys)
         search.check_shards(keys.shard[1] if keys.shard else 1)
@@ -144,7 +140,7 @@ class Launch:
         for note in self.gaps:  # Before a study that needs them is refused.
             console().print(note)
         if self.request.reported:
-            folder.check_report(self.out, self.request.reported)
+            folder.check_report(self.out, self.request.reported, self.keys.report)
         if missing:
             report.check_answerable(
                 self.request, self.search.reported(), self.keys, store.results.columns, manifest
@@ -193,3 +189,14 @@ class Launch:
             )
             for stage in self.search.forecast(store, hardware, most)
         ]
+
+
+def _after_edits(keys: Keys, renamed: Mapping[str, str]) -> Keys:
+    """Returns the keys with each label and colour also under its method's name after an edit."""
+
+    def carried(given: Mapping[str, str] | None) -> Mapping[str, str] | None:
+        return given and {new: given[old] for old, new in renamed.items() if old in given} | {
+            **given
+        }
+
+    return dataclasses.replace(keys, labels=carried(keys.labels), colors=carried(keys.colors))

@@ -101,7 +101,7 @@ def _launch(sweep: Launch, hardware: Hardware, steal_work: bool, return_rows: bo
             return pd.DataFrame()
         table = _described(sweep, sweep.search.rows(store))
         if not missing and sweep.request.reported and pod.leads:
-            written = report.answer(sweep.request, table, out) or out / "report"
+            written = report.answer(sweep.request, table, out)
             tracking.ending = Ending(True, written, sweep.request.reported)
         return table
 

@@ -18,10 +18,10 @@ from launch.check.cases import Case, Outcome
 from launch.check.findings import Machine, Speed
 from launch.planning.probe import Probe
 from launch.planning.request import Request
+from launch.prepared import Launch
 from launch.runtime import backend, gpus
 from launch.runtime.backend import Hardware
 from launch.settings.keys import check
-from launch.sweep import Launch
 from launch.training import training
 
 REFERENCE = tuning.Tuning(native_windows=True, reorder="rows")

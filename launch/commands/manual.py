@@ -8,6 +8,7 @@ from launch.tracking.following import TRACKERS
 from methods import METHODS
 from streams import MODELS, SHIFTS, datasets
 from streams.datasets import text
+from studies.report.reports import FOLDER
 from studies.resampling.stopping import MAX_REPEATS
 
 
@@ -19,6 +20,8 @@ def sweep_keys() -> str:
     defaults |= {"margin": "<metric's>", "max_repeats": MAX_REPEATS, "confirm": "better"}
     defaults |= dict.fromkeys(("results", "columns", "repeats", "size", "targets"), "")
     defaults |= dict.fromkeys(("points", "labels", "file", "hp", "shard", "track"), "")
+    defaults |= dict.fromkeys(("start", "focus", "colors"), "")
+    defaults |= {"math_labels": False, "report": FOLDER}
     names = {"study": studies.NAMES, "preset": PRESETS, "dataset": (*datasets.NAMES, *text.NAMES)}
     names |= {"model": MODELS, "streams": SHIFTS, "methods": METHODS, "track": TRACKERS}
     lines = []

@@ -17,12 +17,12 @@ from launch.planning import candidates, checks, limits
 from launch.planning.candidates import DEFAULT, Candidate
 from launch.planning.plan import PackSpec
 from launch.planning.request import DEFAULT_STUDY, Request
+from launch.prepared import Launch
 from launch.runtime import backend
 from launch.runtime.backend import Hardware
 from launch.runtime.progress import console, duration
 from launch.settings.keys import Keys
 from launch.store import files, folder
-from launch.sweep import Launch
 from studies.report import exports
 
 _HEADER = ",".join(field.name for field in dataclasses.fields(Row)).removesuffix(",candidate")

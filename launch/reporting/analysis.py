@@ -44,7 +44,7 @@ def analyse(keys: Keys, request: Request) -> pd.DataFrame:
         # The report on the whole table is in that folder, and a paper may input its files.
         part = len(table) < len(whole) and out == default
         name = keys.report or (_name_of_part(keys) if part else None)
-        report.check_folder(out, name, request)
+        folder.check_report(out, request.reported, name)
         report.answer(request, table, out, search=keys.search, report=name)
     return table
 

@@ -1,6 +1,5 @@
 """The report of a launch, and the check before training that there can be one."""
 
-import contextlib
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -17,11 +16,9 @@ from launch.planning.plan import PackSpec
 from launch.planning.request import Request, needs_of
 from launch.runtime.progress import console
 from launch.settings.keys import Keys
-from launch.store import claims, files, rows
+from launch.store import folder, rows
 from streams import retention
 from studies.errors import CannotAnswerError
-from studies.report import ownership
-from studies.report.reports import FOLDER
 from studies.store.manifest import Manifest
 from studies.store.raced import HELD_OUT
 from studies.table.sweep import Sweep
@@ -77,18 +74,9 @@ def answer(
         console().print(f"There is no report. {error}")
         return None
     console().print(reports, soft_wrap=False, crop=False)
-    where = out / reports.sweep.analysis.get("report", FOLDER)
-    with files.writing(out):
-        shared = (out / "manifest.json").exists()
-    with claims.exclusive(out, "report") if shared else contextlib.nullcontext():
-        console().print(f"\nReport: {reports.write(where)}")
-    return where
-
-
-def check_folder(out: epath.Path, name: str | None, request: Request) -> None:
-    """Refuses a report that would replace a file of the user's in the folder of that name."""
-    with files.writing(out):
-        ownership.check(out / (name or FOLDER), request.reported)
+    page = folder.write_report(out, reports)
+    console().print(f"\nReport: {page}")
+    return page.parent
 
 
 def _scored_splits(experiment: Experiment) -> list[str]:

@@ -20,7 +20,7 @@ from launch.settings.variants import Variant
 _LIMITS = {"at_least": operator.ge, "at_most": operator.le, "below": operator.lt}
 _IN_ROUNDS = ("race", "settle")
 _OF_SWEEP = ("results", "checkpoints", "models", "races", "running", "compiled", "slurm", "timings")
-_OF_SWEEP += ("manifest.json",)
+_OF_SWEEP += ("manifest.json", "tensorboard", "wandb")
 
 
 def _key(default: Any, meaning: str, **rules: Any) -> Any:
@@ -85,7 +85,14 @@ class Keys:
     initializer: str | None = _key(
         None,
         "how weights start",
-        choices=("lecun_normal", "uniform", "he_uniform", "he_normal", "glorot_uniform"),
+        choices=(
+            "lecun_normal",
+            "uniform",
+            "he_uniform",
+            "he_normal",
+            "glorot_uniform",
+            "small_normal",
+        ),
     )
     pool: int | None = _key(None, "average squares of this many pixels a side", at_least=1)
     size: int | None = _key(

@@ -16,6 +16,7 @@ from launch.runtime.backend import Packing
 from launch.store import archive, claims, files, results
 from studies import Reports, __version__
 from studies.report import ownership
+from studies.report.reports import FOLDER
 from studies.store.folder import read_manifest
 from studies.store.manifest import Manifest
 
@@ -71,18 +72,18 @@ def stored_manifest(folder: epath.Path) -> Manifest:
     return Manifest()
 
 
-def check_report(folder: epath.Path, names: Iterable[str]) -> None:
-    """Refuses a folder where the report of these studies would replace a user's file."""
+def check_report(folder: epath.Path, studies: Iterable[str], name: str | None = None) -> None:
+    """Refuses a report of these studies that would replace a user's file in the named subfolder."""
     with files.writing(folder):
-        ownership.check(folder / "report", names)
+        ownership.check(folder / (name or FOLDER), studies)
 
 
 def write_report(folder: epath.Path, reports: Reports) -> epath.Path:
-    """Writes the report into a folder, and returns the path of its page."""
+    """Writes the report into the subfolder that `report=` names, and returns its page's path."""
     with files.writing(folder):
         sweep = (folder / "manifest.json").exists()
     with claims.exclusive(folder, "report") if sweep else contextlib.nullcontext():
-        return reports.write(folder / "report")
+        return reports.write(folder / reports.sweep.analysis.get("report", FOLDER))
 
 
 def await_manifest(folder: epath.Path) -> None:

@@ -47,8 +47,12 @@ def test_gpt2_starts_with_smaller_weights_where_it_adds_to_the_skip_path():
     design = Design(GPT2, (4,), 8, (64, 64, 64), initializer=small_normal)
     _, block = jax.jit(design.build)(key=jax.random.key(0)).blocks
     layers = block.attention.query, block.expand, block.attention.output, block.contract
-    assert [np.std(it.weight) for it in layers] == pytest.approx([0.02, 0.02, 0.01, 0.01], rel=0.05)
-    assert small_normal.variance((64, 64)) == pytest.approx(np.var(block.expand.weight), rel=0.1)
+    assert [float(np.std(it.weight)) for it in layers] == pytest.approx(
+        [0.02, 0.02, 0.01, 0.01], rel=0.05
+    )
+    assert small_normal.variance((64, 64)) == pytest.approx(
+        float(np.var(block.expand.weight)), rel=0.1
+    )
 
 
 def test_a_unit_reaches_the_outputs_by_its_declared_weights_alone():

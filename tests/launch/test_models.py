@@ -6,8 +6,8 @@ import pytest
 
 import launch
 from launch.planning.request import Request
+from launch.prepared import Launch
 from launch.settings import keys
-from launch.sweep import Launch
 from tests.launch import tiny
 
 

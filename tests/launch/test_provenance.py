@@ -11,8 +11,8 @@ import studies
 from core.engine import cost
 from launch.planning import provenance
 from launch.planning.request import Request
+from launch.prepared import Launch
 from launch.settings import keys
-from launch.sweep import Launch
 from studies.store.manifest import Manifest
 from tests.launch import tiny
 

@@ -9,9 +9,9 @@ import launch
 from launch import merge
 from launch.planning import shards
 from launch.planning.request import Request
+from launch.prepared import Launch
 from launch.settings import keys
 from launch.store.results import Results
-from launch.sweep import Launch
 from tests.launch import tiny
 
 

@@ -9,8 +9,8 @@ import pytest
 import launch
 import studies
 from launch.planning.request import Request
+from launch.prepared import Launch
 from launch.settings import arguments, components, keys, variants
-from launch.sweep import Launch
 from tests.launch import tiny
 
 EXAMPLES = Path(__file__).parents[2] / "docs/examples"
