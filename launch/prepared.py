@@ -77,6 +77,7 @@ class Launch:
 
         Without `new_versions`, a method that was edited since the folder last saw it is refused.
         """
+        keys = searches.completed(keys)
         unused.refuse(keys)
         kind, trackers = searches.kind(keys), following.chosen(keys)
         preset = request.preset(keys)
@@ -195,8 +196,8 @@ def _after_edits(keys: Keys, renamed: Mapping[str, str]) -> Keys:
     """Returns the keys with each label and colour also under its method's name after an edit."""
 
     def carried(given: Mapping[str, str] | None) -> Mapping[str, str] | None:
-        return given and {new: given[old] for old, new in renamed.items() if old in given} | {
-            **given
-        }
+        if given is None:
+            return None
+        return {new: given[old] for old, new in renamed.items() if old in given} | {**given}
 
     return dataclasses.replace(keys, labels=carried(keys.labels), colors=carried(keys.colors))

@@ -133,7 +133,7 @@ class Keys:
     )
     confirm: Any = _key(
         None,
-        "search=settle: whose searches are repeated: better, all, none, or a list of methods",
+        "search=settle: whose searches are repeated: better, best, all, none, or a list of methods",
         form="names",
     )
     paired: bool | None = _key(None, "all methods get the same draws of the values they share")

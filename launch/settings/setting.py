@@ -23,6 +23,7 @@ class Setting:
         evaluation: None scores all examples.
         measures: What is recorded beyond accuracy and loss. It is no part of a trial's identity.
         default_metric: What is judged by without `metric=`, in place of the stream's choice.
+        margin: The largest difference in that metric that `search=settle` counts as none.
         spaces: Values in place of the declared ones, by `OWNER.NAME`. The owner is a method or a
             shared optimiser: `redo.period`, `adam.lr`. A bare name applies to every owner.
         best: Published values, keyed likewise.
@@ -54,6 +55,7 @@ class Setting:
     scaling: str = "standard"
     measures: tuple[Any, ...] = ()
     default_metric: str | None = None
+    margin: float | None = None
     spaces: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     best: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     points: int | None = None

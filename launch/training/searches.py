@@ -1,7 +1,10 @@
 """The searches by name."""
 
+import dataclasses
+
 from core.errors import InputError
 from launch.settings.keys import Keys
+from launch.settings.presets import SETTLED
 from launch.training.racing import Race
 from launch.training.search import FullGrid, Search
 from launch.training.settling import Settle
@@ -14,6 +17,13 @@ SEARCHES: dict[str, type[Search]] = {
     "settle": Settle,
 }
 _OF_SETTLE = ("margin", "max_repeats", "confirm")
+
+
+def completed(keys: Keys) -> Keys:
+    """Returns the keys with the search of their preset, unless they name another."""
+    if keys.preset not in SETTLED or keys.search not in (None, "settle"):
+        return keys
+    return dataclasses.replace(keys, search="settle", confirm=keys.confirm or ("best",))
 
 
 def kind(keys: Keys) -> type[Search]:
@@ -32,5 +42,5 @@ def kind(keys: Keys) -> type[Search]:
 
 def default_study(keys: Keys, usual: str) -> str:
     """Returns the study of a launch that names none, given the `usual` one of its entry point."""
-    own = SEARCHES.get(keys.search or "", FullGrid).default_study
+    own = SEARCHES.get(completed(keys).search or "", FullGrid).default_study
     return own if own and usual != "none" else usual

@@ -40,7 +40,7 @@ from studies.store.manifest import ByMethod, Manifest
 from studies.table.sweep import Sweep
 from studies.text.wording import count, listing
 
-_CONFIRM = ("better", "all", "none")
+_CONFIRM = ("better", "best", "all", "none")
 _NEARLY_FREE = 1.25
 """An accelerator gets more seeds at once while a step takes at most this many times as long."""
 
@@ -68,9 +68,11 @@ class Settle(Search):
         races = list(self._races.values())
         yield from racing.run(races, stored, lambda it: say(f"Race, round {it}"))
         better = yield from self._add_seeds(stored, hardware)
-        yield from self._repeat_searches(
-            [it for it in self._possible if it in self._certain or it in better], stored
-        )
+        if self.keys.confirm == ("best",):
+            confirmed = [(setting, method) for setting, method in hosts.current().lead(self._best)]
+        else:
+            confirmed = [it for it in self._possible if it in self._certain or it in better]
+        yield from self._repeat_searches(confirmed, stored)
         if hosts.current().leads:
             self._save(store)
 
@@ -157,6 +159,13 @@ class Settle(Search):
         rows = [part for key in self._with_baselines(pairs) for part in self._races[key].seen]
         return self._verdicts(rows, pairs, CONFIG)
 
+    def _best(self) -> list[Pair]:
+        """Returns the method with the best mean difference in each setting, a control aside."""
+        rows = joined([part for it in self._races.values() for part in it.seen])
+        found = sequential.comparisons(rows, self._plans)
+        found.sort(key=lambda it: (it.method != schema.CONTROL, it.gain))
+        return list({it.setting: it.method for it in found}.items())
+
     def _repeat_searches(self, pairs: list[Pair], stored: Stored) -> Iterator[Sequence[PackSpec]]:
         """Repeats the searches of these methods and the baseline, until their comparisons end."""
         asked, done = len(pairs), 0
@@ -213,9 +222,10 @@ class Settle(Search):
                 )
             alike = [it for key, it in earlier.items() if key[0] == pair[0]]
             alike = [it for it in alike if it.metric == grid.metric]
-            margin = self.keys.margin
-            if margin is None:
-                margin = alike[0].margin if alike else grid.tolerance
+            experiment = self._races[pair].experiment
+            usual = experiment.setting.margin if grid.metric == experiment.metric else None
+            margins = self.keys.margin, *(it.margin for it in alike), usual, grid.tolerance
+            margin = next(it for it in margins if it is not None)
             sides = self._races[pair], self._races[baseline]
             merit = grid.sign * pd.concat([rows[pair], rows[baseline]])[grid.metric].to_numpy(float)
             worst = merit.min(where=np.isfinite(merit), initial=grid.oriented(grid.metric).min())
@@ -281,7 +291,13 @@ def _baselines(pairs: Collection[Pair], named: str | None) -> dict[Pair, Pair]:
 
 
 def _confirmed(pairs: Collection[Pair], given: Sequence[Any]) -> tuple[list[Pair], list[Pair]]:
-    """The methods whose searches are repeated in any case, and those whose searches may be."""
+    """Returns the methods whose searches are repeated in any case, and those whose may be.
+
+    Which method is `best` is not known yet, so any one in each setting stands in for its cost.
+    """
+    if tuple(given) == ("best",):
+        one_each = list(dict(list(pairs)).items())
+        return one_each, one_each
     if len(given) == 1 and given[0] in _CONFIRM:
         return list(pairs) * (given[0] == "all"), list(pairs) * (given[0] != "none")
     # An edited method is stored as NAME@2, and is still asked for as NAME.

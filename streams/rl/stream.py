@@ -13,8 +13,7 @@ from streams.rl.ppo import PPO, PREFIX, Hyperparameters
 from streams.shifts import Shift
 from streams.stream import Stream, StreamKeys
 
-_FOR_DATA_SETS = ("data", "validation", "evaluation", "pool", "scaling", "size", "targets")
-_FOR_DATA_SETS += ("transition",)
+_FOR_DATA_SETS = ("validation", "evaluation", "pool", "scaling", "size", "targets", "transition")
 _MOST_TRANSITIONS = 2**24
 
 

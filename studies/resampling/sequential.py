@@ -50,6 +50,11 @@ class Comparison:
         return self.looks[self.repeats].verdict if self.looks else OPEN
 
     @property
+    def gain(self) -> float:
+        """The mean difference over those repeats, signed so that positive is better."""
+        return self.plan.sign * float(self.scores[: self.repeats].mean(0) @ [1, -1])
+
+    @property
     def unfinished(self) -> bool:
         """Whether the rule asks for more repeats, and the budget allows them."""
         return self.verdict == OPEN and self.repeats < self.plan.max_repeats

@@ -20,7 +20,7 @@ from core.rule import Rule
 from launch.settings import components, configs
 from launch.settings.presets.design import QUICK
 from methods import METHODS
-from streams import SHIFTS, datasets, inputs
+from streams import SHIFTS, TextShift, datasets, inputs
 from streams.arrays import ArrayStream
 from streams.loader import blocks, first_batch
 from tests.harness import SGD, synthetic_images
@@ -58,8 +58,8 @@ class Snapshots(core.Method):
         return learner.replace(memory={"last": core.parameters(learner.model)})
 
 
-@pytest.mark.parametrize("shift", SHIFTS)
-def test_methods_at_neutral_values_equal_online_on_every_shift(shift):
+@pytest.mark.parametrize("shift", [it for it in SHIFTS if not issubclass(SHIFTS[it], TextShift)])
+def test_methods_at_neutral_values_equal_online_on_every_shift_of_arrays(shift):
     images = synthetic_images(train=1400, shape=(5, 5, 1), classes=6)
     data = datasets.load("bits") if shift == "slow_regression" else images
     stream = ArrayStream(

@@ -142,7 +142,9 @@ def test_timing_stops_at_its_share_of_the_work(long, tmp_path, monkeypatch):
 
 def test_convolutions_are_timed_in_turn_and_vmapped():
     with tuning.use(tuning.TPU):
-        asked = experiments(model="resnet18", methods=["cbp"], hp={"optimizer": "adam"})
+        asked = experiments(
+            model="resnet18", methods=["cbp"], hp={"optimizer": "adam"}, configs=8, seeds=4
+        )
         options = candidates.packings(next(plan.structures(asked)), chips(1, 2**33))
     assert [(it.name, len(it.spec.trials)) for it in options] == [
         ("default", plan.IN_TURN),

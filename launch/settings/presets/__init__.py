@@ -19,6 +19,7 @@ from launch.settings.presets.dohare import (
 )
 from launch.settings.presets.kumar import FIVE_PLUS_ONE, RANDOM_LABELS, RANDOM_LABELS_QUICK
 from launch.settings.presets.language import DOMAINS, LANGUAGE_QUICK, NANOGPT, SHAKESPEARE
+from launch.settings.presets.leaderboard import LEADERBOARD
 from launch.settings.presets.retention import RETENTION
 from launch.settings.presets.streaming import UPGD, UPGD_QUICK
 from launch.settings.presets.warm_start import GROWING, WARM_START
@@ -51,8 +52,11 @@ PRESETS: dict[str, tuple[Setting, ...]] = {
     "shakespeare": SHAKESPEARE,
     "nanogpt": NANOGPT,
     "domains": DOMAINS,
+    "leaderboard": LEADERBOARD,
 }
 ON_TEXT = tuple(name for name, (first, *_) in PRESETS.items() if first.stream is TextStream)
+SETTLED = ("leaderboard",)
+"""The presets whose default is `search=settle confirm=best`."""
 
 _PICKING = ("model", "shift", "dataset")
 # What was chosen to suit a field does not outlive it.
