@@ -18,7 +18,7 @@ from studies.table.sweep import Sweep
 
 _SUBJECTS = {CONFIG: "Chosen configs", SEARCH: "New searches"}
 _REPEATS = {CONFIG: "Fresh seeds", SEARCH: "Repeated searches"}
-_MARGIN = {"facecolor": "grey", "alpha": 0.25, "linewidth": 0}
+MARGIN = {"facecolor": "grey", "alpha": 0.25, "linewidth": 0}
 _ROOM = 4
 """The first intervals can be huge. A panel shows this many times as much as the last one needs."""
 
@@ -36,7 +36,7 @@ def intervals(sweep: Sweep, comparisons: Sequence[Comparison]) -> Canvas:
         legend={
             "Mean so far, with its interval": Line2D([], [], color="grey", marker="o"),
             "One repeat": Line2D([], [], color="grey", marker=".", linestyle="", alpha=0.5),
-            "Within the margin": Patch(**_MARGIN),
+            "Within the margin": Patch(**MARGIN),
         },
     )
     for panel, comparison in zip(axes, comparisons, strict=True):
@@ -49,7 +49,7 @@ def intervals(sweep: Sweep, comparisons: Sequence[Comparison]) -> Canvas:
 def _draw(axes: Axes, comparison: Comparison, look: Look) -> None:
     rows, margin = pd.DataFrame(map(comparison.row, comparison.looks)), comparison.plan.margin
     repeats, values = rows["repeats"].to_numpy(), rows[["difference", "low", "high"]].to_numpy()
-    axes.axhspan(-margin, margin, **_MARGIN)
+    axes.axhspan(-margin, margin, **MARGIN)
     axes.axhline(0, color=ink(), linewidth=0.6)
     reach = _ROOM * np.abs([margin, *values[-1][np.isfinite(values[-1])]]).max() or 1.0
     shown = values.clip(-reach, reach)  # An infinite interval fills the panel.

@@ -14,7 +14,7 @@ import pandas as pd
 
 from studies import schema
 from studies.figures import lines, narrowing
-from studies.report import latex, standings
+from studies.report import latex, leaderboard, standings
 from studies.report.brief import Brief
 from studies.report.report import Plot, Report, stacked
 from studies.report.verdicts import SETTLED
@@ -72,13 +72,16 @@ def report(brief: Brief, draws: int, seed: int) -> Report | None:
     judged, baselines = _judged(found, sweep), {it.plan.baseline for it in found}
     chosen = tables["chosen_configs"]
     of_baselines = chosen.assign(method=chosen["baseline"], config=chosen["baseline_config"])
-    return Report(
+    beside: dict[str, Any] = {"Repeats": [_repeated(last[key]) for key in sorted(last)]}
+    if len(board := leaderboard.table(sweep, found)) and board["shipped"].any():
+        beside["Place"] = leaderboard.places(board).reindex(sorted(last), fill_value="").to_numpy()
+    answer = Report(
         name="comparison",
         question="Which method is better?",
         findings={name: _finding(its, brief) for name, its in settings.items()},
         short=_in_short(brief, verdicts, found),
         **brief.estimates(
-            verdicts.assign(Repeats=[_repeated(last[key]) for key in sorted(last)]),
+            verdicts.assign(**beside),
             "difference",
             f"{judged} minus that of {brief.who(baselines)}",
         ),
@@ -96,6 +99,7 @@ def report(brief: Brief, draws: int, seed: int) -> Report | None:
         notes=(*sweep.notes, *_notes(found, sweep)),
         advice=_advice(brief, found, verdicts),
     )
+    return leaderboard.added(answer, sweep, board) if len(board) else answer
 
 
 def summary(comparisons: Sequence[Comparison]) -> pd.DataFrame:

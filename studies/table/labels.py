@@ -79,10 +79,11 @@ class Labels:
     settings: Mapping[str, str]
 
     @classmethod
-    def of(cls, sweep: Sweep, typeset: bool = False) -> Self:
+    def of(cls, sweep: Sweep, typeset: bool = False, others: Iterable[str] = ()) -> Self:
         """Returns the names from `labels=`, or else from the manifest, or else our own.
 
         For figures and LaTeX, `typeset` marks the formulas that `math_labels` asks for.
+        `others` are methods to name beside the sweep's own.
         """
         given = sweep.analysis.get("labels") or {}
         if typeset and sweep.analysis.get("math_labels"):
@@ -91,7 +92,7 @@ class Labels:
         described = sweep.manifest.settings
         settings = {grid.setting for grid in sweep.grids} or set(sweep.table["setting"].unique())
         return cls(
-            _distinct({name: _method(name, given) for name in sweep.methods}),
+            _distinct({name: _method(name, given) for name in (*sweep.methods, *others)}),
             _distinct({name: _setting(name, given, name in described) for name in settings}),
         )
 
