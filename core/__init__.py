@@ -1,4 +1,4 @@
-"""The engine: models, the method interface, the training step and its packing over devices.
+"""The interfaces for writing a method, a model or a measure, and the tools that go with them.
 
 The built-in methods use these names alone, so a user's method can do all that they do.
 """

@@ -16,7 +16,20 @@ Action = Callable[[Learner, Step], Learner]
 
 
 def zero_head(learner: Learner, step: Step) -> Learner:
-    """Sets the weights and biases of `model.output_layers()` to zero. Momentum is kept."""
+    """Sets the weights and biases of `model.output_layers()` to zero. Momentum is kept.
+
+    A shift lists it in `Shift.before_task`.
+
+    Args:
+        learner: The trial's state.
+        step: The task's first step.
+
+    Returns:
+        The learner with a zeroed head.
+
+    Raises:
+        InputError: The model names no output layers.
+    """
     if not learner.model.output_layers():
         raise InputError(
             f"The shift zeroes the head before each task, and {step.design.model.__name__} names "
@@ -32,12 +45,32 @@ def zero_head(learner: Learner, step: Step) -> Learner:
 
 
 def restart_optimizer(learner: Learner, step: Step) -> Learner:
-    """Gives the optimiser its first state again: moments, step count and schedules."""
+    """Gives the optimiser its initial state again: moments, step count and schedules.
+
+    If a shift lists it in `Shift.before_task`, the launch's warm-up and decay span each task.
+
+    Args:
+        learner: The trial's state.
+        step: The current step, which supplies the optimiser.
+
+    Returns:
+        The learner with a fresh optimiser state.
+    """
     return learner.replace(optimizer_state=step.fresh_optimizer_state(learner.model))
 
 
 def restart_schedule(learner: Learner, step: Step) -> Learner:
-    """Sets each Optax schedule in the optimiser back to its step 0. Moments are kept."""
+    """Sets each Optax schedule in the optimiser back to its step 0. Moments are kept.
+
+    If a shift lists it in `Shift.before_task`, the launch's warm-up and decay span each task.
+
+    Args:
+        learner: The trial's state.
+        step: The current step, which supplies the optimiser.
+
+    Returns:
+        The learner with its schedules restarted.
+    """
 
     def restart(old: Any, new: Any) -> Any:
         if isinstance(old, optax.InjectStatefulHyperparamsState):

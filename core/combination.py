@@ -143,7 +143,7 @@ class Combination(Method):
 
 @functools.cache
 def combine(kinds: Kinds) -> type[Method]:
-    """The method that applies all of these named ones, in their order."""
+    """Returns the method class that applies these (name, class) pairs in order."""
     for (name, kind), (other_name, other) in itertools.permutations(kinds, 2):
         if reason := _conflict(name, kind, other):
             raise _senseless(name, other_name, reason)

@@ -26,33 +26,66 @@ REORDER_SCOPE = "reorder"
 
 
 class View(eqx.Module):
-    """Transforms a task's inputs on the device, in training and in scoring alike.
+    """A transformation of a task's inputs on the device, in training and in scoring alike.
 
-    Keep what changes from task to task in array fields, so that all tasks share one program.
+    A shift sets it as `Task.view`. Keep what changes from task to task in array fields, so that all
+    tasks share one compiled program.
+
+    Example:
+        ```python
+        import numpy as np
+        import core
+
+        class Scaled(core.View):
+            factor: np.ndarray
+
+            def __call__(self, inputs):
+                return self.factor * inputs
+
+        view = Scaled(np.asarray(2, np.float32))
+        ```
     """
 
     @abc.abstractmethod
     def __call__(self, inputs: Inputs) -> Inputs:
-        """Maps a batch of standardised inputs to one of the same shape."""
+        """Transforms a batch.
+
+        Args:
+            inputs: Standardised inputs, shaped `[batch, *input_shape]`.
+
+        Returns:
+            Inputs of the same shape.
+        """
 
 
 class Augmentation(eqx.Module):
-    """Transforms a task's training batches at random, before its `View`. Scoring goes without."""
+    """A random transformation of a task's training batches, applied before the task's `View`.
+
+    A shift sets it as `Task.augmentation`. It is not applied in scoring.
+    """
 
     @abc.abstractmethod
     def __call__(self, inputs: Inputs, *, key: PRNGKeyArray) -> Inputs:
-        """Maps a batch of standardised inputs, with a key that depends on the seed and the step."""
+        """Transforms a batch at random.
+
+        Args:
+            inputs: Standardised inputs, shaped `[batch, *input_shape]`.
+            key: A random key that depends on the seed and the step.
+
+        Returns:
+            Inputs of the same shape.
+        """
 
 
 class Unchanged(View):
-    """Shows the inputs as they are."""
+    """The view that leaves the inputs as they are."""
 
     def __call__(self, inputs: Inputs) -> Inputs:
         return inputs
 
 
 class Reorder(View):
-    """Shows at each position of the flattened input the element that `order` names."""
+    """Permutes the flattened inputs: position i gets the element `order[i]`."""
 
     order: Int[np.ndarray, " features"]
 
@@ -80,8 +113,9 @@ class Examples(eqx.Module):
     """Every input of a data set, flattened and in its stored type.
 
     Attributes:
-        centre, scale: What standardises them; None for tokens, which stay as they are.
-        shape: That of one input.
+        centre: Subtracted from each input. None for tokens, which are not standardised.
+        scale: Multiplies each centred input. None for tokens.
+        shape: The shape of one input.
     """
 
     inputs: Shaped[np.ndarray | Array, "examples features"]
@@ -124,8 +158,9 @@ class TrainingSet(eqx.Module):
 
     Attributes:
         ages: How many tasks ago each example arrived.
-        shares: One over the size of its chunk; 0 for padding.
-        examples, view: What turns indices into inputs. The engine fills them in on the device.
+        shares: For each example, one over the size of its chunk; 0 for padding.
+        examples: The data set that `indices` refer to. The engine fills it in on the device.
+        view: The task's view, which the engine fills in too.
     """
 
     indices: Int[np.ndarray, "batches batch ..."]
@@ -153,7 +188,8 @@ class Transition(eqx.Module):
     """Says which examples of some batches still belong to the previous task.
 
     Attributes:
-        view, augmentation: Those of the previous task.
+        view: The previous task's view.
+        augmentation: The previous task's augmentation.
         class_mask: The outputs that either task uses, if the current task has a mask.
         previous: For each example, whether it is of the previous task.
         start: The steps done before the first of the batches, over all tasks.
@@ -169,7 +205,7 @@ class Transition(eqx.Module):
 
 
 class Batches(eqx.Module):
-    """Consecutive batches of one task and seed. A `training_set` is there only if it is read."""
+    """Consecutive batches of one task and seed. `training_set` is set if the method reads it."""
 
     view: View
     indices: Int[np.ndarray, "steps batch ..."]

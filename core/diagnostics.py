@@ -21,14 +21,17 @@ _FEATURES = "features for the ranks"
 
 
 class Inspection(NamedTuple):
-    """What a `TaskMeasure` gets: the trained network, on some of the training examples.
+    """The argument of a `TaskMeasure`: the trained network, on a sample of training examples.
 
     Attributes:
-        model, initial_model: The network now, and before the first task.
-        inputs, targets: The sample, as the task presents it.
-        forward: The model's pass over it, in training mode.
-        gradients: The gradient of its mean loss without penalties, like `parameters(model)`.
-        loss: Gives that mean loss for any model and examples, as `loss(model, inputs, targets)`.
+        model: The network at the task's end.
+        initial_model: The network before the first task.
+        inputs: The sample's inputs, under the task's view and without augmentation.
+        targets: The sample's targets.
+        forward: The model's forward pass over the sample, in training mode.
+        gradients: The gradient of the sample's mean loss without penalties, shaped like
+            `parameters(model)`.
+        loss: Computes that mean loss for any model and examples, as `loss(model, inputs, targets)`.
     """
 
     model: Model
@@ -41,24 +44,48 @@ class Inspection(NamedTuple):
 
 
 class TaskMeasure(Measure, abc.ABC):
-    """Adds columns to the results table, measured at each task's end. List them in `names`.
+    """The base class of a measure that adds columns to the results table at each task's end.
 
-    With `on_next_task`, the examples are those of the next task, and the last task's row is NaN.
+    Attributes:
+        names: The names of the columns. Set them in the class.
+        on_next_task: Whether the examples come from the next task. The last task's row is then NaN.
+
+    Example:
+        ```python
+        import jax.numpy as jnp
+        import core
+
+        class LargestOutput(core.TaskMeasure):
+            names = ("largest_output",)
+
+            def __call__(self, inspection):
+                return {"largest_output": jnp.abs(inspection.forward.outputs).max()}
+        ```
     """
 
     on_next_task: ClassVar[bool] = False
 
     @abc.abstractmethod
     def __call__(self, inspection: Inspection) -> Mapping[str, Float[Array, ""]]:
-        """Returns a scalar for each of `names`."""
+        """Takes the measure. It is traced, like a method's hook.
+
+        Args:
+            inspection: The network, and a sample of examples.
+
+        Returns:
+            A scalar for each of `names`.
+        """
 
 
 class Diagnostics(TaskMeasure):
-    """The usual signs of lost plasticity.
+    """The measure of the usual signs of lost plasticity: inactive units, ranks and norms.
 
-    A unit is dormant if its mean |h| is at most a tenth of its layer's mean, and dead if it is 0.
-    With σ the singular values of the features, the effective rank is the exponential of the
-    entropy of σ / Σσ (Roy and Vetterli, 2007), and the stable rank is Σσ² / max σ².
+    A unit is dormant if its mean absolute activation is at most a tenth of its layer's mean, and
+    dead if it is 0. With σ the singular values of the features (Roy and Vetterli, 2007):
+
+        effective_rank = exp(entropy(σ / Σσ))
+        stable_rank = Σσ² / max σ²
+
     Norms and distances cover weights and biases, and no norm layer's parameters.
     """
 
@@ -119,7 +146,8 @@ class Readiness(TaskMeasure):
 def begin(measures: Iterable[TaskMeasure], inspection: Inspection) -> dict[str, Array]:
     """Takes measures on the device, but leaves the ranks of `Diagnostics` to `finish`.
 
-    An SVD is slow to compile for a TPU, and would make a CPU take its trials one by one.
+    The ranks need an SVD, which is slow to compile for a TPU, and would make a CPU run the trials
+    of a pack one by one.
     """
     found = {}
     for measure in measures:
@@ -147,7 +175,7 @@ def _on_device(inspection: Inspection) -> dict[str, Array]:
         return found | dict.fromkeys(("effective_rank", "stable_rank"), jnp.array(jnp.nan))
     features = forward.activations[-1] if forward.features is None else forward.features
     features = features.reshape(len(features), -1, features.shape[-1]).mean(1, dtype=float)
-    # A diverged trial's features must not make the decomposition fail for its pack-mates.
+    # A diverged trial's features must not make the decomposition fail for the whole pack.
     return found | {_FEATURES: jnp.where(jnp.isfinite(features), features, 0)}
 
 

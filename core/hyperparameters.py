@@ -14,7 +14,12 @@ Value = bool | int | float | str
 
 @dataclasses.dataclass(frozen=True)
 class LogUniform:
-    """A range whose logarithm is drawn uniformly. Whole-numbered ends give whole numbers."""
+    """A log-uniform range for `searched`. If both ends are integers, so are the sampled values.
+
+    Attributes:
+        low: The lower end, above 0.
+        high: The upper end, above `low`.
+    """
 
     low: float
     high: float
@@ -26,7 +31,12 @@ class LogUniform:
 
 @dataclasses.dataclass(frozen=True)
 class Uniform:
-    """A range that is drawn uniformly. Whole-numbered ends give whole numbers."""
+    """A uniform range for `searched`. If both ends are integers, so are the sampled values.
+
+    Attributes:
+        low: The lower end.
+        high: The upper end, above `low`.
+    """
 
     low: float
     high: float
@@ -42,13 +52,15 @@ _RANGES = {"log": LogUniform, "linear": Uniform}
 
 @dataclasses.dataclass(frozen=True)
 class Hyperparameter:
-    """The values that a search draws from, and those that a user may put in their place.
+    """One hyperparameter's search space, and the values that a user may put in its place.
 
     Attributes:
-        values: What is drawn.
+        values: The values or the range that a search samples from.
         kind: The type of a value.
         choices: The valid values, where they are text.
-        at_least, at_most, below: The valid values, where they are numbers.
+        at_least: The smallest valid number.
+        at_most: The largest valid number.
+        below: An exclusive upper bound on valid numbers.
         default: An option's value. A config names an option only where it differs from this,
             so adding an option to a method leaves its stored configs as they are.
         listed: Whether it is part of a search space even while it keeps its default.
@@ -106,6 +118,7 @@ class Hyperparameter:
 
 
 Space = Mapping[str, Hyperparameter]
+"""A search space: hyperparameters by name, as `Method.space` returns them."""
 
 
 def searched(
@@ -114,11 +127,33 @@ def searched(
     at_most: float = math.inf,
     below: float = math.inf,
 ) -> Any:
-    """Declares a field that the search draws from some values, or from one range.
+    """Declares a field of a method as a hyperparameter that the search samples.
 
-    A range is a `LogUniform` or a `Uniform`. Numbers become array leaves, so configs that differ
-    only in them share a compiled program. They are whole numbers if all that are listed here are.
-    Text and truth values are static.
+    Numbers become traced arrays, so configs that differ only in them share a compiled program. They
+    are integers if all the values listed here are. Strings and booleans are static.
+
+    Args:
+        *values: The values to sample from, or one `LogUniform` or `Uniform` range.
+        at_least: The smallest number that is valid, here and in `hp.NAME=`.
+        at_most: The largest valid number.
+        below: An exclusive upper bound on valid numbers.
+
+    Returns:
+        A keyword-only dataclass field.
+
+    Raises:
+        InputError: The values are missing, of another type, or out of bounds.
+
+    Example:
+        ```python
+        import core
+
+        class MyMethod(core.Method):
+            period: int = core.searched(100, 1000, at_least=1)
+            strength: float = core.searched(core.LogUniform(1e-4, 1e-1), at_least=0)
+
+        assert list(MyMethod.space()) == ["period", "strength"]
+        ```
     """
     if len(values) == 1 and isinstance(values[0], Range):
         drawn, examples = values[0], (values[0].low, values[0].high)
@@ -133,24 +168,51 @@ def searched(
 
 
 def option(default: Value, *alternatives: Value, static: bool = False, **limits: float) -> Any:
-    """Declares a field that keeps its default unless `hp.NAME` says otherwise.
-
-        mode: str = core.option("mean", "max")  # hp.mode=max sets it; hp.mode=[mean,max] searches
+    """Declares a field of a method that keeps its default unless `hp.NAME=` sets it.
 
     Args:
-        default: The value of every config, unless `hp.NAME` gives others.
-        alternatives: They are not searched. For text, they are the only other values that
-            `hp.NAME` accepts. For numbers they only decide the type: `option(0)` accepts whole
-            numbers, and `option(0, 0.5)` any number.
+        default: The value in every config, unless `hp.NAME=` gives others.
+        *alternatives: They are not searched. For strings, they are the only other values that
+            `hp.NAME=` accepts. For numbers they only decide the type: `option(0)` accepts integers,
+            and `option(0, 0.5)` any number.
         static: Keeps a number from being traced, so that it can size an array. Each value then
             compiles its own program.
-        limits: `at_least`, `at_most` or `below`, which bound the numbers that `hp.NAME` accepts.
+        **limits: `at_least`, `at_most` or `below`, as in `searched`.
+
+    Returns:
+        A keyword-only dataclass field.
+
+    Raises:
+        InputError: The default is out of bounds.
+
+    Example:
+        ```python
+        import core
+
+        class MyMethod(core.Method):
+            # hp.mode=max sets it, and hp.mode=[mean,max] searches it.
+            mode: str = core.option("mean", "max")
+
+        assert MyMethod().mode == "mean"
+        ```
     """
     return _field((default,), (default, *alternatives), default=default, static=static, **limits)
 
 
 def unlisted(default: Value, *alternatives: Value, **limits: float) -> Any:
-    """Declares an option that stays out of draws and results until `hp` or a preset sets it."""
+    """Declares an `option` that stays out of configs and results until `hp` or a preset sets it.
+
+    Args:
+        default: The value until then.
+        *alternatives: The other valid strings, or numbers that decide the type, as in `option`.
+        **limits: `at_least`, `at_most` or `below`, as in `searched`.
+
+    Returns:
+        A keyword-only dataclass field.
+
+    Raises:
+        InputError: The default is out of bounds.
+    """
     return _field((default,), (default, *alternatives), default=default, listed=False, **limits)
 
 

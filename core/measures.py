@@ -16,22 +16,56 @@ from core.nn.model import Design
 
 @dataclasses.dataclass(frozen=True)
 class Measure:
-    """Columns of the results table. Two instances of a class are equal, and share programs."""
+    """The base class of measures, which add columns to the results table.
+
+    Two instances of a class are equal, and so share compiled programs.
+    """
 
     names: ClassVar[tuple[str, ...]]
 
     def check(self, design: Design) -> None:
-        """Raises `InputError` for a model that this cannot be measured on."""
+        """Checks, before training, that the measure suits a model. By default all models pass.
+
+        Args:
+            design: What the model is built from.
+
+        Raises:
+            InputError: The measure cannot be taken on this model.
+        """
 
 
 class StepMeasure(Measure, abc.ABC):
-    """Adds columns to the results table, each a mean over a task's steps. List them in `names`."""
+    """The base class of a measure that is taken at every step, and averaged over each task.
+
+    Attributes:
+        names: The columns that it adds to the results table. Set them in the class.
+
+    Example:
+        ```python
+        import core
+
+        class SquaredGradient(core.StepMeasure):
+            names = ("squared_gradient",)
+
+            def __call__(self, learner, step, feedback):
+                return {"squared_gradient": core.squared_norm(feedback.gradients)}
+        ```
+    """
 
     @abc.abstractmethod
     def __call__(
         self, learner: Learner, step: Step, feedback: Feedback
     ) -> Mapping[str, Float[Array, ""]]:
-        """Returns a scalar for each of `names`. The learner is the one after the step."""
+        """Takes the measure. It is traced, like a method's hook.
+
+        Args:
+            learner: The trial's state after the step.
+            step: The step that was just taken.
+            feedback: The model, loss, activations and gradients from before the update.
+
+        Returns:
+            A scalar for each of `names`.
+        """
 
 
 class RunningSums(eqx.Module):

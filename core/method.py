@@ -1,4 +1,4 @@
-"""The interface of a method: hooks on a loop that it does not own."""
+"""The interface of a method: hooks that the engine's training loop calls."""
 
 import dataclasses
 import inspect
@@ -22,9 +22,13 @@ from core.random import device_key
 State = TypeVar("State")
 
 RESETS_UNITS = "resets hidden units"
+"""The role (see `Method.roles`) of a method that resets hidden units."""
 REINITIALISES = "reinitialises the network between tasks"
+"""The role of a method that reinitialises the network between tasks, wholly or in part."""
 STARTS_OVER = "starts every task from nothing"
+"""The role of a method that discards the network before each task."""
 AVERAGES_WEIGHTS = "keeps a moving average of the weights in its optimiser"
+"""The role of a method whose optimiser averages the weights. It rules out `RESETS_UNITS`."""
 
 
 class Learner(eqx.Module):
@@ -32,7 +36,7 @@ class Learner(eqx.Module):
 
     Attributes:
         model: The network that is trained.
-        optimizer_state: Optax's state.
+        optimizer_state: The state of the Optax optimiser.
         memory: The method's own state, from `Method.init`.
         units_reset: How many units have been reset during this task.
         replay_buffer: The examples that the method stores, from `Method.init_replay_buffer`.
@@ -45,7 +49,14 @@ class Learner(eqx.Module):
     replay_buffer: PyTree = None
 
     def replace(self, **changes: Any) -> "Learner":
-        """Returns a copy with other values in some fields."""
+        """Copies the learner with some fields changed.
+
+        Args:
+            **changes: New values by field name, with the shapes and types of the old ones.
+
+        Returns:
+            The new learner.
+        """
         return dataclasses.replace(self, **changes)
 
 
@@ -56,15 +67,16 @@ class Step:
     Attributes:
         count: The steps done before this one, over all tasks.
         seed: The trial's seed.
-        inputs, targets: This step's batch, as the task presents it.
+        inputs: The inputs of this step's batch, after the task's augmentation and view.
+        targets: The targets of this step's batch.
         design: What the model was built from.
         objective: The loss, with the task's class mask if it has one.
-        optimizer: The transformation in use.
+        optimizer: The Optax transformation in use.
         task_steps: The length of this task. It is traced only if tasks differ in length.
         task_ends: The step count at each task's end, or None if all tasks are equally long.
         tasks: The number of tasks.
         before_task: What the shift does to the learner before each task.
-        training_set: Between tasks, the next one's examples: see `task_gradients`.
+        training_set: Between tasks, the next task's examples, which `task_gradients` reads.
     """
 
     count: Int[Array, ""]
@@ -96,28 +108,57 @@ class Step:
 
     @property
     def total_steps(self) -> int | Int[Array, ""]:
-        """The length of the whole trial."""
+        """The number of steps in the whole trial."""
         return self.tasks * self.task_steps if self.task_ends is None else self.task_ends[-1]
 
     def key(self, purpose: str) -> PRNGKeyArray:
-        """Returns a random key that depends on the seed, the step and `purpose` alone."""
+        """Derives a random key from the seed, the step count and a purpose.
+
+        Args:
+            purpose: Any name, such as `"noise"`. Different names give independent keys.
+
+        Returns:
+            The key, which is the same for all configs and methods on this seed.
+        """
         return device_key(self.seed, purpose, self.count)
 
     def every(self, period: Int[ArrayLike, ""]) -> Bool[Array, ""]:
-        """Returns whether the steps done so far are a positive multiple of `period`."""
+        """Tests whether a periodic action is due. Pass the result to `when`.
+
+        Args:
+            period: The steps between two actions.
+
+        Returns:
+            Whether `count` is a positive multiple of `period`.
+        """
         return (self.count > 0) & (self.count % period == 0)
 
     def forward(
         self, model: Model, inputs: Inputs | None = None, *, training: bool = True
     ) -> Forward:
-        """Calls a model on this batch, or on `inputs`, with this step's dropout masks."""
+        """Makes a forward pass with this step's random key, and so with its dropout masks.
+
+        Args:
+            model: The model to call.
+            inputs: A batch. By default it is this step's.
+            training: Whether the model runs in training mode.
+
+        Returns:
+            The outputs, the hidden activations and the model with updated running statistics.
+        """
         inputs = self.inputs if inputs is None else inputs
         return apply_model(model, inputs, training=training, key=self.key("forward pass"))
 
     def gradients(self, model: Model) -> Model:
-        """Returns the gradient of this batch's loss, without penalties.
+        """Computes the gradient of this batch's mean loss, without penalties.
 
         It costs one more forward and backward pass.
+
+        Args:
+            model: The model to differentiate.
+
+        Returns:
+            The gradient, shaped like `parameters(model)`.
         """
 
         def loss(model: Model) -> tuple[Array, None]:
@@ -126,11 +167,18 @@ class Step:
         return differentiate(loss, model)[0]
 
     def task_gradients(self, model: Model, weigh: Callable[[Array], Array]) -> Model:
-        """Returns the gradient of the loss on the task's whole training set, in scoring mode.
+        """Computes the gradient of the loss on the task's whole training set, in scoring mode.
 
-        The loss is a sum over the chunks in which the examples arrived: each chunk's mean loss,
-        times `weigh(age)`, where its age is in tasks. Call it in `between_tasks`. Elsewhere, and
-        where batches come from no data set, this batch stands for the whole.
+        Examples are grouped by their age: how many tasks ago they arrived. The loss is the sum of
+        each group's mean loss times `weigh(age)`. Call this in `between_tasks`. In other hooks, and
+        where batches come from no data set, it uses this step's batch alone.
+
+        Args:
+            model: The model to differentiate.
+            weigh: Maps an integer array of ages to their weights.
+
+        Returns:
+            The gradient, shaped like `parameters(model)`.
         """
 
         def gradients(inputs: Inputs, targets: Targets, ages: Array, shares: Array) -> Model:
@@ -152,17 +200,24 @@ class Step:
         return self.design.build(key=self.key("fresh model"))
 
     def fresh_optimizer_state(self, model: Model) -> optax.OptState:
-        """Returns the state that the optimiser would start from with this model."""
+        """Initialises the optimiser again.
+
+        Args:
+            model: The model that it is to train.
+
+        Returns:
+            The state that the optimiser would start from with this model.
+        """
         return self.optimizer.init(parameters(model))  # pyright: ignore[reportArgumentType]
 
 
 class Feedback(NamedTuple):
-    """What a step's forward and backward passes found, at the weights before its update.
+    """The results of a step's forward and backward passes, at the weights before its update.
 
     Attributes:
         model: The model at those weights.
         loss: The batch's mean loss, without penalties.
-        activations: One array for each hidden layer.
+        activations: One array for each layer of `model.hidden()`, channels last.
         gradients: The gradient of the loss with its penalties, shaped like `parameters(model)`.
     """
 
@@ -173,11 +228,12 @@ class Feedback(NamedTuple):
 
 
 class Example(NamedTuple):
-    """Zeros with the shapes and types of one example, without a batch axis.
+    """Zeros with the shapes and types of one example, for `Method.init_replay_buffer`.
 
     Attributes:
-        targets: None unless the objective is a `Classification` or a `Regression`.
-        outputs: What the model gives for the example.
+        inputs: One input, without a batch axis.
+        targets: Its target. None unless the objective is a `Classification` or a `Regression`.
+        outputs: The model's outputs for it.
     """
 
     inputs: Inputs
@@ -200,17 +256,30 @@ class TrainingPass(NamedTuple):
 
 
 class Method(eqx.Module):
-    """A way of keeping a network able to learn. Every hook does nothing unless overridden.
+    """The base class of a method against loss of plasticity. Override only the hooks that it needs.
 
-    Hyperparameters are fields declared with `searched` or `option`. Hooks are pure functions of
-    one trial, which the engine traces under jit, vmap and pmap. A step runs them in this order:
+    Hyperparameters are fields declared with `searched` or `option`. Hooks are pure functions of one
+    trial, which the engine traces under jit, vmap and pmap. A step runs them in this order:
     `between_tasks` (if it starts a task other than the first), `before_step`, `training_pass`,
     `penalty`, `optimizer_arguments`, the update, `after_step`.
 
     Attributes:
         version: Raise it when the rule changes, so that stored trials are not taken for new ones.
-        fixed: Hyperparameters of the shared optimisers that this method does not search.
-        roles: Things that it does, in words, which no method that it is combined with may do too.
+        fixed: Values for hyperparameters of the shared optimisers, which are then not searched, as
+            in `{"l2": 0.0}`.
+        roles: What the method does, such as `RESETS_UNITS`. Two methods that share a role cannot be
+            combined.
+
+    Example:
+        ```python
+        import core
+
+        class Decay(core.Method):
+            strength: float = core.searched(core.LogUniform(1e-4, 1e-1), at_least=0)
+
+            def penalty(self, learner):
+                return self.strength * core.squared_norm(core.weights(learner.model))
+        ```
     """
 
     version: ClassVar[int | str] = 1
@@ -218,74 +287,168 @@ class Method(eqx.Module):
     roles: ClassVar[tuple[str, ...]] = ()
 
     def shape(self, design: Design) -> Design:
-        """Returns the design to build the model from, by static fields alone.
+        """Changes the architecture before the model is built.
 
-        Raise `InputError` here for a model that the method cannot work on.
+        It must not depend on traced hyperparameters, since configs share one design.
+
+        Args:
+            design: The setting's design.
+
+        Returns:
+            The design to build the model from.
+
+        Raises:
+            InputError: Raise it here for a model that the method cannot work on.
         """
         return design
 
     def prepare(self, model: Model) -> Model:
-        """Returns the model to start from, given the one that the seed has drawn."""
+        """Changes the initial model, before the first step.
+
+        Args:
+            model: The model as the seed initialised it.
+
+        Returns:
+            The model to start from, with the same structure.
+        """
         return model
 
     def init(self, model: Model) -> PyTree:
-        """Returns the method's own state, which is carried and saved as `learner.memory`."""
+        """Creates the method's own state, which is carried and saved as `learner.memory`.
+
+        Args:
+            model: The model that `prepare` returned.
+
+        Returns:
+            A pytree of arrays, or None. Later hooks must keep its shapes and types.
+        """
         return None
 
     def init_replay_buffer(self, example: Example) -> PyTree:
-        """Returns state that is shaped like the data, carried and saved as `learner.replay_buffer`.
+        """Creates state that is shaped like the data, carried and saved as `learner.replay_buffer`.
 
-        Raise `InputError` here for data that the method cannot work on.
+        Args:
+            example: Zeros with the shapes and types of one example.
+
+        Returns:
+            A pytree of arrays, or None.
+
+        Raises:
+            InputError: Raise it here for data that the method cannot work on.
         """
         return None
 
     def optimizer(self) -> optax.GradientTransformation | None:
-        """Returns an Optax transformation to replace the shared optimisers and their L2 term."""
+        """Supplies the method's own optimiser, in place of the shared ones and their L2 term.
+
+        Returns:
+            An Optax transformation. An override must not return None.
+        """
         return None
 
     def between_tasks(self, learner: Learner, step: Step) -> Learner:
-        """Acts after one task's evaluation and before the next one's first step."""
+        """Acts after one task's evaluation and before the next task's first step.
+
+        Args:
+            learner: The trial's state.
+            step: The next task's first step.
+
+        Returns:
+            The learner to continue with.
+        """
         return learner
 
     def before_step(self, learner: Learner, step: Step) -> Learner:
         """Acts before the forward pass.
 
-        Resets belong here: one that falls due with a task's last step then follows the
-        evaluation, which would otherwise always see a freshly damaged network.
+        Reset units here. A reset that falls on a task's end then comes after the evaluation, which
+        would otherwise always score a network that has just been reset.
+
+        Args:
+            learner: The trial's state.
+            step: The step that is about to be taken.
+
+        Returns:
+            The learner to take the step with.
         """
         return learner
 
     def training_pass(self, learner: Learner, step: Step) -> TrainingPass | None:
-        """Replaces the forward pass. Its loss is differentiated with respect to `learner.model`.
+        """Replaces the forward pass and its loss, as a replay method does.
 
-        None trains on the batch's mean loss.
+        Args:
+            learner: The trial's state. The loss is differentiated with respect to `learner.model`.
+            step: The current step.
+
+        Returns:
+            The loss with its forward pass, or None to train on the batch's mean loss.
         """
         return None
 
     def penalty(self, learner: Learner) -> Float[ArrayLike, ""]:
-        """Returns a term of the loss, differentiated with respect to `learner.model`."""
+        """Computes a term that is added to the loss.
+
+        Args:
+            learner: The trial's state. The term is differentiated with respect to `learner.model`.
+
+        Returns:
+            A scalar.
+        """
         return 0.0
 
     def optimizer_arguments(
         self, learner: Learner, step: Step, feedback: Feedback
     ) -> dict[str, Any]:
-        """Returns extra keyword arguments for the transformation's `update`."""
+        """Passes extra values to the optimiser, such as noise.
+
+        Args:
+            learner: The trial's state before the update.
+            step: The current step.
+            feedback: The step's loss, activations and gradients.
+
+        Returns:
+            Keyword arguments for the Optax transformation's `update`.
+        """
         return {}
 
     def after_step(self, learner: Learner, step: Step, feedback: Feedback) -> Learner:
-        """Acts after the update."""
+        """Acts after the update.
+
+        Args:
+            learner: The trial's state, with the updated model.
+            step: The step that was just taken.
+            feedback: The model, loss, activations and gradients from before the update.
+
+        Returns:
+            The learner to continue with.
+        """
         return learner
 
     def evaluated(self, learner: Learner) -> Model:
-        """Returns the model to score at a task's end."""
+        """Chooses the model to score at a task's end.
+
+        Args:
+            learner: The trial's state.
+
+        Returns:
+            A model with the structure of `learner.model`, which is the default.
+        """
         return learner.model
 
     def map_copies(self, memory: PyTree, edit: Callable[[Model], Model]) -> PyTree:
-        """Returns the memory with `edit(copy)` for each copy of the model that can come back.
+        """Edits the copies of the model in the method's memory, when a shift changes the weights.
 
-        The engine calls it when a shift changes the weights before a task. A copy may hold None,
-        as `parameters(model)` does. Without this hook, the engine edits the arrays that `init`
+        If a shift zeroes the head before a task, say, a copy that is later scored or written back
+        must not restore the old head. Without this hook, the engine edits the arrays that `init`
         copies from the model, if a hook writes them back or scores them.
+
+        Args:
+            memory: The method's own state.
+            edit: Applies the shift's change to one copy. A copy may hold None, as
+                `parameters(model)` does.
+
+        Returns:
+            The memory with `edit(copy)` in place of each such copy.
         """
         return memory
 
@@ -296,12 +459,26 @@ class Method(eqx.Module):
 
     @classmethod
     def create(cls, values: Mapping[str, Value]) -> Self:
-        """Makes the method with these values of its own hyperparameters."""
+        """Makes the method for one config.
+
+        Args:
+            values: The values of the method's own hyperparameters, by name.
+
+        Returns:
+            An instance of this class.
+        """
         return cls(**values)
 
     @classmethod
     def defines(cls, hook: str) -> bool:
-        """Returns whether the method overrides a hook."""
+        """Tests whether the method overrides a hook.
+
+        Args:
+            hook: The hook's name, such as `"penalty"`.
+
+        Returns:
+            Whether this class, or a base other than `Method`, defines it.
+        """
         return any(hook in vars(base) for base in cls.__mro__[: cls.__mro__.index(Method)])
 
 
@@ -313,13 +490,34 @@ HOOKS = tuple(
 def when(
     due: Bool[Array, ""], action: Callable[[State], State], state: State, *, in_place: bool = False
 ) -> State:
-    """Returns `action(state)` if `due` is true, and `state` otherwise.
+    """Applies an action to a state if a traced condition holds. Use it in place of `if`.
 
-    Use it in place of `if` on a traced condition. The action runs only at steps where some trial on
-    the device is due, whereas `lax.cond` under vmap would run it at every step.
+    The action runs only at steps where some trial on the device is due, whereas `lax.cond` under
+    vmap would run it at every step.
 
-    With `in_place`, a GPU does not copy a large state at the other steps, but `jax.grad` cannot
-    pass through.
+    Args:
+        due: A boolean scalar, such as `step.every(period)`.
+        action: Maps the state to one with the same structure, shapes and types.
+        state: Any pytree of arrays, such as a `Learner`.
+        in_place: Keeps a GPU from copying a large state at the steps where nothing is due.
+            `jax.grad` cannot differentiate through the call then.
+
+    Returns:
+        `action(state)` if `due` is true, and `state` otherwise.
+
+    Example:
+        ```python
+        import core
+
+        class PeriodicRestart(core.Method):
+            period: int = core.searched(100, 1000, at_least=1)
+
+            def before_step(self, learner, step):
+                def restart(learner):
+                    return core.restart_optimizer(learner, step)
+
+                return core.when(step.every(self.period), restart, learner)
+        ```
     """
 
     def act(state: State) -> State:
@@ -327,7 +525,8 @@ def when(
 
     if not in_place:
         return jax.lax.cond(unvmap_any(due), act, lambda state: state, state)
-    # On a GPU a branch's idle arm copies the state, and a loop of one pass or none does not.
+    # On a GPU, `lax.cond` copies the state even when it skips the action. A `while_loop` that
+    # runs once if the action is due, and otherwise not at all, makes no copy.
     with jax.named_scope("when"):
         _, state = jax.lax.while_loop(
             lambda carry: carry[0],

@@ -9,25 +9,55 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Shaped
 
 Outputs = Float[Array, "batch ... outputs"]
+"""A model's logits or predictions for a batch, shaped `[batch, ..., outputs]`."""
 Targets = Shaped[Array, "batch ..."]
+"""The labels or target values of a batch, with the batch axis first."""
 PerExample = Float[Array, " batch"]
 
 
 class Objective(eqx.Module):
-    """A loss, and any other scores. Each gives columns such as `test_loss` and `online_loss`.
+    """The base class of a loss with any other scores. A shift chooses it in `Shift.objective`.
+
+    Each score gives columns of the results table, such as `test_loss` and `online_loss`.
 
     Attributes:
         names: The scores' names, which include `loss`.
+
+    Example:
+        ```python
+        import jax.numpy as jnp
+        import core
+
+        class AbsoluteError(core.Objective):
+            def scores(self, outputs, targets):
+                return {"loss": jnp.abs(outputs - targets).mean(-1)}
+        ```
     """
 
     names: ClassVar[tuple[str, ...]] = ("loss",)
 
     @abc.abstractmethod
     def scores(self, outputs: Outputs, targets: Targets) -> dict[str, PerExample]:
-        """Returns one value per example for each of `names`."""
+        """Scores each example of a batch.
+
+        Args:
+            outputs: The model's outputs.
+            targets: The batch's targets.
+
+        Returns:
+            An array shaped `[batch]` for each of `names`.
+        """
 
     def loss(self, outputs: Outputs, targets: Targets) -> Float[Array, ""]:
-        """Returns the batch's mean loss."""
+        """Computes a batch's mean loss.
+
+        Args:
+            outputs: The model's outputs.
+            targets: The batch's targets.
+
+        Returns:
+            The mean of the score `loss`.
+        """
         return self.scores(outputs, targets)["loss"].mean()
 
 
@@ -59,14 +89,19 @@ class NextToken(Classification):
 
 
 class Regression(Objective):
-    """The squared error, as a mean over the outputs."""
+    """The squared-error objective, as a mean over the outputs."""
 
     def scores(self, outputs: Outputs, targets: Targets) -> dict[str, PerExample]:
         return {"loss": _per_example(jnp.square(outputs - targets))}
 
 
 class Masked(Objective):
-    """An objective over some of the classes. The others get no probability and no gradient."""
+    """An objective over some of the classes. The others get no probability and no gradient.
+
+    Attributes:
+        unmasked: The objective over all classes.
+        class_mask: For each output, whether its class is in use.
+    """
 
     unmasked: Objective
     class_mask: Bool[ArrayLike, " outputs"]
@@ -79,7 +114,14 @@ class Masked(Objective):
         return self.unmasked.scores(self.hide(outputs), targets)
 
     def hide(self, outputs: Outputs) -> Outputs:
-        """Returns the logits with the lowest float in place of those that are masked."""
+        """Masks the logits of the classes that are not in use.
+
+        Args:
+            outputs: The model's logits.
+
+        Returns:
+            The logits, with the lowest finite float in place of the masked ones.
+        """
         # Not -inf, which gives NaN in a loss that multiplies by a one-hot label.
         shown = jnp.broadcast_to(self.class_mask, outputs.shape)
         return jnp.where(shown, outputs, jnp.finfo(outputs.dtype).min)

@@ -25,14 +25,18 @@ _BARE = ("lr", "l2", "beta1", "beta2", "eps")
 def space_of(part: type[eqx.Module]) -> dict[str, Hyperparameter]:
     """Returns the hyperparameters of an optimiser or a `Schedule`, by their names in a config.
 
-    All but the paper's five start with `optimizer.`, since a method may well have a `momentum` or
-    a `decay` of its own.
+    All but `lr`, `l2`, `beta1`, `beta2` and `eps` start with `optimizer.`, since a method may well
+    have a `momentum` or a `decay` of its own.
     """
     return {name if name in _BARE else PREFIX + name: it for name, it in declared(part).items()}
 
 
 def create(part: type[Part], values: Mapping[str, Value]) -> Part:
-    """Makes an optimiser or a `Schedule`. A number that switches its part off becomes None."""
+    """Makes an optimiser or a `Schedule` from a config's values.
+
+    A `beta1` of 0 becomes None, and so does a float option at its default. None switches that
+    feature off, so the compiled program does not pay for it.
+    """
     fields = {}
     for name, entry in space_of(part).items():
         value = values.get(name, entry.default)
@@ -61,13 +65,22 @@ class SGD(Optimizer):
 
 
 class Adam(Optimizer):
-    """Adam (Kingma and Ba, 2015). A `beta1` of None acts as 0, and keeps no first moment."""
+    """The shared Adam optimiser (Kingma and Ba, 2015), as its hyperparameters.
+
+    Attributes:
+        lr: The learning rate.
+        l2: The weight of the loss term l2/2 ‖θ‖². The engine adds it, and not the transformation.
+        beta1: The decay of the first moment. None acts as 0, and stores no first moment.
+        beta2: The decay of the second moment.
+        eps: Added to the root of the second moment.
+    """
 
     beta1: Scalar | None = searched(0.0, 0.9, at_least=0, below=1)
     beta2: Scalar = searched(0.99, 0.999, 0.9999, at_least=0, below=1)
     eps: Scalar = searched(1e-4, 1e-8, 1e-16, at_least=0)
 
     def transformation(self) -> optax.GradientTransformation:
+        """Returns Adam as an Optax transformation."""
         return _adam(self.lr, self.beta1, self.beta2, self.eps)
 
 
@@ -150,8 +163,8 @@ def _adam(
 ) -> optax.GradientTransformationExtraArgs:
     """Adam, whose update takes an optional `ages`.
 
-    Those are the steps since each hidden unit's moments were zeroed, this one included. Each
-    element's bias correction then counts from the younger of its units.
+    An age is the steps since a hidden unit's moments were zeroed, this step included. A weight's
+    bias correction then uses the lower age of the two units that it connects.
     """
     decay = jnp.zeros_like(beta2) if beta1 is None else beta1
     adam = optax.scale_by_adam(decay, beta2, eps)
@@ -190,4 +203,4 @@ def _debiased(
 
 OPTIMIZERS: dict[str, type[Optimizer]] = {"sgd": SGD, "adam": Adam, "adamw": AdamW, "muon": Muon}
 SEARCHED = ("sgd", "adam")
-"""Those that a search draws from, unless `hp.optimizer` or a preset names others."""
+"""The optimisers that a search samples from, unless `hp.optimizer` or a preset names others."""

@@ -20,7 +20,7 @@ def columns(scores: Sequence[str], points: int) -> list[str]:
 
 
 def sum_names(scores: Sequence[str], points: int) -> dict[str, str]:
-    """Returns the name of each score's running sums. A checkpoint of other `points` lacks it."""
+    """Returns the name of each score's running sums, which differs with the number of `points`."""
     return {score: f"{score}_in_{points}_parts" for score in scores if points}
 
 

@@ -1,7 +1,7 @@
-"""Addressed randomness: every draw is a function of (seed, purpose, step or task).
+"""Random keys and generators, each a function of the seed, a purpose, and a step or task.
 
-Nothing is threaded from draw to draw, so a trial is the same whatever it is packed with and
-wherever it was interrupted, and all configs of a seed share one draw.
+No generator state is carried along, so a trial is the same whatever it is packed with and wherever
+it was interrupted, and all configs of a seed get the same random numbers.
 """
 
 import zlib
@@ -17,13 +17,22 @@ from core.threefry import THREEFRY
 
 
 def device_key(seed: Int[ArrayLike, ""], purpose: str, index: Int[ArrayLike, ""]) -> PRNGKeyArray:
-    """The key of a draw inside a compiled program."""
+    """Derives a JAX random key. In a method's hook, `Step.key` supplies the seed and the step.
+
+    Args:
+        seed: The trial's seed. It may be traced.
+        purpose: Any name, such as `"noise"`. Different names give independent keys.
+        index: A step or a task. It may be traced.
+
+    Returns:
+        A key that depends on these three alone.
+    """
     key = jax.random.key(seed, impl=THREEFRY)
     return jax.random.fold_in(jax.random.fold_in(key, _number(purpose)), index)
 
 
 def host_generator(seed: int, purpose: str, *indices: int) -> np.random.Generator:
-    """The generator of a draw on the host."""
+    """Returns a NumPy generator that depends on the arguments alone."""
     return np.random.default_rng(
         np.random.SeedSequence(seed, spawn_key=(_number(purpose), *indices))
     )

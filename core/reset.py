@@ -36,11 +36,17 @@ def reset_parameters(
 
     Args:
         params: Any pytree of parameters.
-        masks: For each layer of `units`, which of them to reset.
+        masks: For each layer of `units`, a boolean array that marks the units to reset.
         units: Where the layers of units lie, from input to output.
         key: One key, or a list with one for each layer.
         initializer: Draws a weight, given a key and its shape. By default it is LeCun normal.
         zero_wins: Whether a weight between two reset units is zero, rather than fresh.
+
+    Returns:
+        The parameters after the reset.
+
+    Raises:
+        InputError: The masks, the units and the parameters do not fit each other.
 
     Examples:
         >>> import jax, jax.numpy as jnp, optax, core
@@ -86,23 +92,29 @@ def reset_optimizer_state(
     init: Init,
     clear_moments: Collection[Part] = get_args(Part),
 ) -> Tree:
-    """Restarts what an optimiser keeps for each weight of the units that were reset.
+    """Restarts an optimiser's state for the weights of the units that were reset.
 
-    Such an element becomes what `init(params)` has there: zero in Adam's moments, and the new
+    Each such element becomes what `init(params)` has there: zero in Adam's moments, and the new
     weight in a copy of the weights, such as `optax.contrib.schedule_free` keeps. So does an entry
     of Adafactor's factors whose whole row or column is reset, and a unit's entry in a list of
-    arrays shaped like `masks`. Step counts and other single numbers stay as they are.
+    arrays shaped like `masks`. Step counts and other scalars stay as they are.
 
     Args:
         state: The optimiser's state.
         params: What `reset_parameters` returned.
-        masks, units: What it was given.
+        masks: The masks that `reset_parameters` was given.
+        units: The units that `reset_parameters` was given.
         init: The optimiser's `init`.
-        clear_moments: The parts to restart. Copies of the weights are renewed in every part.
+        clear_moments: The parts (see `UnitPaths.arrays`) whose moments restart. By default all do.
+            Copies of the weights are renewed in every part.
+
+    Returns:
+        The optimiser's state after the reset.
 
     Raises:
         InputError: The optimiser keeps other arrays about the weights, as `optax.sm3` and
-            `optax.flatten` do, in which a unit's entries cannot be found.
+            `optax.flatten` do, in which a unit's entries cannot be found. Or the arguments do not
+            fit each other.
     """
     _check_masks(params, masks, units)
     leaves, changes = by_path(params), collections.defaultdict(list)
@@ -121,14 +133,37 @@ def reset_units(
     zero_wins: bool = False,
     clear_moments: Collection[Part] = get_args(Part),
 ) -> Learner:
-    """Resets units of a learner, by `reset_parameters` and `reset_optimizer_state`.
+    """Resets hidden units of a learner, by `reset_parameters` and `reset_optimizer_state`.
 
     Args:
         learner: The trial's state.
-        chosen: For each layer of `learner.model.hidden()`, which units to reset.
-        step: Supplies the initialiser and the key.
+        chosen: For each layer of `learner.model.hidden()`, a boolean array of the units to reset.
+        step: The current step, which supplies the initialiser, the optimiser and the keys.
         zero_wins: Whether a weight between two reset units is zero, rather than fresh.
-        clear_moments: The parts at which the optimiser's moments start again.
+        clear_moments: The parts (see `UnitPaths.arrays`) whose moments restart. By default all do.
+
+    Returns:
+        The learner after the reset, with the units added to `units_reset`.
+
+    Raises:
+        InputError: The masks do not fit the layers, or the optimiser's state cannot be reset.
+
+    Example:
+        ```python
+        import core
+
+        class ResetDead(core.Method):
+            roles = (core.RESETS_UNITS,)
+            period: int = core.searched(100, 1000, at_least=1)
+
+            def before_step(self, learner, step):
+                def reset(learner):
+                    layers = zip(learner.model.hidden(), step.forward(learner.model).activations)
+                    dead = [units.mean(abs(h)) == 0 for units, h in layers]
+                    return core.reset_units(learner, dead, step)
+
+                return core.when(step.every(self.period), reset, learner)
+        ```
     """
     units = UnitPaths.of(learner.model)
     model = reset_parameters(
@@ -157,10 +192,18 @@ def replace_model(
     """Gives a learner a model in which some arrays are new, and updates the optimiser's state.
 
     Args:
-        learner, step: What the hook was given.
+        learner: The trial's state.
         model: The model with its new arrays.
-        marks: A model-shaped tree with a truth value for each array: whether it is new.
-        clear_moments: Whether their moments start again. Copies of the weights always do.
+        marks: A model-shaped tree with one boolean for each array: whether that array is new.
+        step: The current step, which supplies the optimiser.
+        clear_moments: Whether the new arrays' moments restart. The optimiser's copies of the
+            weights are always renewed.
+
+    Returns:
+        The learner with that model.
+
+    Raises:
+        InputError: The optimiser's state cannot be reset, as in `reset_optimizer_state`.
     """
     changes = {
         path: [_Change(jnp.asarray(marked), clear_moments)]
@@ -237,7 +280,7 @@ def other_arrays(state: PyTree, params: PyTree) -> dict[str, tuple[int, ...]]:
 
 
 def _per_unit(arrays: Mapping[str, tuple[int, ...]], units: Masks) -> dict[str, Array]:
-    """The mask of each array that lies in a list with one value per unit for each layer."""
+    """Finds the lists of arrays with one value per unit, and returns each array's mask by path."""
     found = {}
     for parent in {path.rpartition("/")[0] for path in arrays}:
         masks = {f"{parent}/{layer}".lstrip("/"): mask for layer, mask in enumerate(units)}
@@ -250,7 +293,7 @@ def _per_unit(arrays: Mapping[str, tuple[int, ...]], units: Masks) -> dict[str, 
 def _in_summary(
     path: str, shape: tuple[int, ...], restarted: Mapping[str, list[Array]], params: dict[str, Any]
 ) -> list[Array]:
-    """The entries to restart in an array that stands for several weights each."""
+    """Returns masks of the entries to restart, where each entry summarises several weights."""
     owner = _owner(path, params)
     field = path.removesuffix(f"/{owner}").rpartition("/")[2]
     if owner and field in ("v_row", "v_col"):

@@ -31,13 +31,13 @@ class Rule(eqx.Module):
 
     @classmethod
     def create(cls, method: type[Method], values: Mapping[str, Value]) -> "Rule":
-        """The rule of a config. Its `optimizer` names a shared one, unless the method has one."""
+        """Makes a config's rule. `values` names the optimiser, unless the method has its own."""
         own = method.create({name: values[name] for name in method.space() if name in values})
         shared = None if method.defines("optimizer") else OPTIMIZERS[str(values["optimizer"])]
         return cls(own, shared and create(shared, values), create(Schedule, values))
 
     def with_first_moment(self) -> "Rule":
-        """Returns this rule with the structure of those whose Adam has a `beta1` above 0."""
+        """Returns the rule with `beta1=0.0` for None, so that it stacks with other Adam rules."""
         if getattr(self.optimizer, "beta1", 0) is not None:
             return self
         return dataclasses.replace(self, optimizer=dataclasses.replace(self.optimizer, beta1=0.0))  # pyright: ignore
@@ -63,7 +63,7 @@ class Rule(eqx.Module):
         return learner.replace(replay_buffer=self.method.init_replay_buffer(example))
 
     def step(self, learner: Learner, step: Step) -> tuple[Learner, Feedback, dict[str, Array]]:
-        """One update. Also returns what the passes found, and the batch's mean scores."""
+        """Takes one step. Returns the new learner, the feedback and the batch's mean scores."""
         learner = self.method.before_step(learner, step)
         trained: Any = parameters(learner.model)
         state = learner.optimizer_state
@@ -81,9 +81,10 @@ class Rule(eqx.Module):
 
         gradients, (forward, scores, stored) = differentiate(loss, learner.model)
         if self.optimizer is not None or self.method.defines("penalty"):
-            # Added apart, the penalties' gradient can be worked out in the update's own pass.
+            # Differentiated separately, so that XLA can fuse the penalties into the update.
             pull, _ = differentiate(penalty, learner.model)
-            # The fuser can make the update part of the product, unless it has moments to write too.
+            # `Tuning.fuser` folds the update into the gradient's matrix product, but only if the
+            # optimiser has no moments to write.
             if not tuning.current().fuser or any(map(jnp.ndim, jax.tree.leaves(state))):
                 gradients = jax.tree.map(tuning.bare, gradients)
             gradients = optax.tree.add(gradients, pull)
@@ -109,7 +110,14 @@ class Rule(eqx.Module):
 
 
 def squared_norm(tree: Any) -> Float[Array, ""]:
-    """Returns the sum of the squares of all elements of a pytree."""
+    """Computes the squared Euclidean norm of a pytree.
+
+    Args:
+        tree: Any pytree of arrays, such as `weights(model)`.
+
+    Returns:
+        The sum of the squares of all its elements.
+    """
     return sum((jnp.square(leaf).sum() for leaf in jax.tree.leaves(tree)), jnp.zeros(()))
 
 

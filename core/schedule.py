@@ -15,7 +15,7 @@ _DROPS = (0.3, 0.6, 0.8)
 
 
 class Schedule(eqx.Module):
-    """What is done around an optimiser's update. A number that is None switches its part off.
+    """What is done around an optimiser's update. A field that is None switches that feature off.
 
     The learning rate follows the step count alone, so a method that gives the optimiser a fresh
     state does not get another schedule. It spans the whole trial, or each task if `restart` is

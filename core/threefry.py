@@ -36,7 +36,15 @@ def _hash(key: Key, counters: Words) -> tuple[Words, Words]:
 
 
 def word_pairs(key: PRNGKeyArray, count: int) -> tuple[Words, Words]:
-    """Returns both random words of `count` hashes. `jax.random.bits` makes one word of each."""
+    """Draws random bits at two 32-bit words per hash, where `jax.random.bits` gets one.
+
+    Args:
+        key: A Threefry key, such as `Step.key` returns.
+        count: The number of pairs.
+
+    Returns:
+        Two uint32 arrays shaped `[count]`.
+    """
     return _hash(jax.random.key_data(key), _counters((count,)))
 
 

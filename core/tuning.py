@@ -1,7 +1,9 @@
-"""How each backend writes the same mathematics. Any of these choices runs on any backend.
+"""Equivalent ways to write the same computation, and each backend's choice among them.
 
-with tuning.use(tuning.GPU):  # The GPU's programs, on this machine.
-    launch.run(...)
+Any of the choices runs on any backend:
+
+    with tuning.use(tuning.GPU):  # The GPU's programs, on whatever device there is.
+        launch.run(...)
 """
 
 import contextlib
@@ -85,7 +87,7 @@ def use(tuning: Tuning) -> contextlib.AbstractContextManager[None]:
 
 
 def bare(product: Array) -> Array:
-    """Returns a matrix product as it is, and keeps the compiler from folding a sum into it."""
+    """Returns a matrix product as it is, and keeps XLA from fusing a later addition into it."""
     return _barrier(product) if current().bare_products and product.ndim == 2 else product
 
 

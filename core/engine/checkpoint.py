@@ -74,7 +74,10 @@ class Snapshot:
         )
 
     def restore(self, outline: TrialState) -> TrialState:
-        """The state, given one trial's outline. A tally that was not kept is NaN for this task."""
+        """Returns the trials' state, given the shapes and types of one trial's.
+
+        Running sums that the checkpoint lacks are NaN until the next task.
+        """
         trials = len(next(iter(self.state.values())))
         without_sums = jax.tree.map(
             lambda shape: np.full((trials, *shape.shape), np.nan, shape.dtype), outline.tally
@@ -91,7 +94,7 @@ def flatten(tree: Any) -> Arrays:
 
 
 def unflatten(outline: Any, arrays: Arrays) -> Any:
-    """Named arrays as a tree, whose outline lacks the trial axis. Nothing is cast silently."""
+    """Returns named arrays as a tree like `outline`, which lacks the trial axis. It never casts."""
     trials, leaves = len(next(iter(arrays.values()))), []
     for name, shape in flatten(outline).items():
         found = arrays.get(name) if shape.size else np.empty((trials, *shape.shape), shape.dtype)
@@ -109,7 +112,8 @@ def save(path: epath.Path, snapshot: Snapshot, description: Any) -> str:
     Raises:
         OSError: The disk is full, say.
     """
-    state = {name: array for name, array in snapshot.state.items() if array.size}  # Orbax's rule.
+    # Orbax refuses empty arrays.
+    state = {name: array for name, array in snapshot.state.items() if array.size}
     groups = {"state": state} | ({"history": snapshot.history} if snapshot.history else {})
     try:
         with ThreadPoolExecutor(1) as pool, _checkpointer(path) as checkpointer:
@@ -140,7 +144,7 @@ def load(path: epath.Path, description: Any, digest: str) -> Snapshot:
 
 
 class _OwnArrays(ocp.type_handlers.NumpyHandler):
-    """Writes on any host. Orbax's own handler takes all hosts to hold the first one's arrays."""
+    """Lets any host write its arrays. Orbax's own handler writes only those of the first host."""
 
     async def serialize(self, values: Any, infos: Any, args: Any = None) -> list[Any]:
         async def write(value: np.ndarray, info: Any) -> None:
@@ -173,7 +177,7 @@ class _OwnArrays(ocp.type_handlers.NumpyHandler):
 
 
 async def _all_over(operations: Iterable[Awaitable[Any]]) -> list[Any]:
-    """Their results. An error waits for the rest, which must not outlive the event loop."""
+    """Awaits all operations, even after an error, so that none outlives the event loop."""
     outcomes = await asyncio.gather(*operations, return_exceptions=True)
     for outcome in outcomes:
         if isinstance(outcome, BaseException):

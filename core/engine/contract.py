@@ -89,7 +89,10 @@ def ask(
     batches: Batches,
     examples: Examples,
 ) -> Answer:
-    """Returns the answer, which holds no array, to a question about a trial's traced first step."""
+    """Traces `question(rule, learner, step)` at a trial's first step, and returns its result.
+
+    The result must hold no arrays.
+    """
     answers = []
 
     def trace(rule: Rule, *rest: Any) -> None:

@@ -1,7 +1,8 @@
-"""Carries what a shift does before a task over to every copy of the model that can come back.
+"""Applies a shift's change of the weights before a task to the copies of the model too.
 
-A copy lies in the model itself, in the optimiser's state, or in the method's memory. One in memory
-counts if a hook writes it into the model or scores it. The anchor of a penalty does not count.
+Otherwise a copy could restore the old weights. A copy lies in the model itself, in the optimiser's
+state, or in the method's memory. A copy in memory is changed only if a hook writes it into the
+model or scores it, so the weights that a penalty pulls towards are left alone.
 """
 
 import collections
@@ -29,7 +30,7 @@ Copy = dict[int, int]
 
 
 def everywhere(action: Action, method: Method, learner: Learner, step: Step) -> Learner:
-    """Returns the learner after `action`, which each copy of the model has gone through too."""
+    """Applies `action` to the learner and to each copy of the model, and returns the learner."""
     model, after = learner.model, action(learner, step)
 
     def plainly(copy: Model) -> Model:
@@ -51,7 +52,7 @@ def everywhere(action: Action, method: Method, learner: Learner, step: Step) -> 
         found = _in_memory(part, learner.replace(memory=memory), step)
         return _replaced(memory, _edited(edit, model, memory, found))
 
-    # What the action has changed in the optimiser's state stands.
+    # Where the action itself has changed the optimiser's state, that change is kept.
     old, new = (jax.tree.leaves(it.optimizer_state) for it in (learner, after))
     found = _edited(plainly, model, learner.optimizer_state, _in_optimizer(model, step))
     state = {at: jnp.where(new[at] == old[at], leaf, new[at]) for at, leaf in found.items()}
@@ -159,7 +160,10 @@ def _plain_copies(init: Callable[[Model], PyTree], model: Model) -> list[Copy]:
 def _back_from_optimizer(
     method: Method, learner: Learner, step: Step, changed: set[int]
 ) -> Iterator[str]:
-    """The optimiser's arrays that take in changed weights, are no plain copy, and reach a hook."""
+    """Yields the paths of the optimiser's arrays from which a hook could restore old weights.
+
+    Such an array is computed from the `changed` weights, but is no plain copy of them.
+    """
     feedback, held = _feedback(learner, step), jax.tree.leaves_with_path(learner.optimizer_state)
 
     def models(state: PyTree) -> list[Model]:
@@ -200,7 +204,11 @@ def _after_hooks(method: Method, learner: Learner, step: Step, feedback: Feedbac
 def _exchange(
     method: Method, learner: Learner, step: Step
 ) -> tuple[list[set[int]], list[set[int]]]:
-    """For each leaf of the memory: the model's leaves that fill it, and those that it enters."""
+    """Traces how values flow between the model and the method's memory.
+
+    Returns two lists with an entry for each leaf of the memory: the indices of the model's leaves
+    that flow into that leaf, and the indices of the model's leaves that it flows into.
+    """
 
     def hooks(model: Model, memory: PyTree) -> list[tuple[Model, PyTree]]:
         own = learner.replace(model=model, memory=memory)

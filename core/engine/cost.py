@@ -22,12 +22,12 @@ _PRODUCTS = ("dot_general", "conv_general_dilated")
 
 @dataclasses.dataclass(frozen=True)
 class Cost:
-    """One step of one trial.
+    """The cost of one training step of one trial.
 
     Attributes:
         flops: The operations in its matrix products and convolutions, forward and backward.
         activation_bytes: The size of what those products read and write, weights aside.
-        convolves: Whether any of them is one of XLA's own convolutions.
+        convolves: Whether any of the products is one of XLA's own convolutions.
     """
 
     flops: int

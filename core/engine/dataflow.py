@@ -10,7 +10,7 @@ from jax.extend.core import Literal
 Sources = frozenset[int]
 
 COMPUTED = -1
-"""Among an array's sources, this says that it is more than a plain copy of the others."""
+"""Among an array's sources, marks that the array is computed, and not a plain copy of them."""
 
 _CONSTANT = frozenset({COMPUTED})
 _COPYING = ("convert_element_type", "copy", "stop_gradient")

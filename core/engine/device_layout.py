@@ -42,7 +42,7 @@ class DeviceLayout:
 
     On the host, trials are numbered config by config. On the devices they have three axes:
     device, seed, config. A slot that is left over repeats the last config or seed.
-    Without a `tuning`, programs follow the one that is in use when they are asked for.
+    Without a `tuning`, each program uses `tuning.current()` from the time that it is requested.
     """
 
     configs: int
@@ -56,9 +56,9 @@ class DeviceLayout:
     def plan(
         cls, configs: int, seeds: int, devices: Sequence[Any], tuning: Tuning | None = None
     ) -> Self:
-        """The grid with the fewest trials per device; among those, the one that splits seeds.
+        """Chooses the layout with the fewest trials per device. A tie goes to splitting the seeds.
 
-        Each batch is then sent to fewer devices, and enters one wider product there.
+        Each batch is then sent to fewer devices, and enters one wider matrix product there.
         """
 
         def grid(config_groups: int) -> tuple[int, int]:
@@ -82,7 +82,11 @@ class DeviceLayout:
         return self.seeds_per_device * math.ceil(self.configs / self.config_groups)
 
     def place(self, tree: PyTree, per: Per) -> PyTree:
-        """Puts host arrays on the devices. Their first axis runs over `per`, if not `pack`."""
+        """Puts host arrays on the devices.
+
+        Their first axis runs over trials, configs or seeds, as `per` says. With `pack` they have no
+        such axis, and every device gets the whole.
+        """
         if per == "pack":
             return jax.device_put(tree, self._sharding())
         slots, sharding = self._slots[per], self._sharding(AXIS)
@@ -165,11 +169,11 @@ class EagerLayout:
 
 @dataclasses.dataclass(frozen=True)
 class AbstractLayout(DeviceLayout):
-    """A layout of shapes alone, whose programs are lowered and handed over, but never run.
+    """A layout of shapes alone, whose programs are lowered for `found`, but never run.
 
     Attributes:
-        found: Gets a program's name, a key that only it has, and a function that lowers
-            it. Returns the `out_info` of the lowered program.
+        found: A callback for each program. It gets the program's name, a key that identifies it,
+            and a function that lowers it. It returns the `out_info` of the lowered program.
     """
 
     found: Found = dataclasses.field(kw_only=True)
@@ -262,7 +266,7 @@ def _program(
 
 
 def _to_host(array: jax.Array) -> np.ndarray:
-    """Copies through a second handle, since an array would keep its copy on the host."""
+    """Copies an array to the host through a temporary alias, as JAX would cache the copy on it."""
     handle = jax.make_array_from_single_device_arrays(array.shape, array.sharding, [array])
     return np.asarray(handle)
 
@@ -299,7 +303,7 @@ def _first(tree: PyTree, axes: int) -> PyTree:
 
 
 def _in_turn(jaxpr: Any, device: Any) -> bool:
-    """Whether a device should run this program of one trial for one trial after another."""
+    """Whether a device should loop over its trials to run this program, in place of a vmap."""
     used = primitives(jaxpr)
     # A batch of matrix decompositions waits for other threads of the pool that the CPU devices
     # run on. Once every device is waiting, none is left to work, and the program hangs.
@@ -309,7 +313,7 @@ def _in_turn(jaxpr: Any, device: Any) -> bool:
 
 
 def _needed(count: int, groups: int) -> int:
-    """The fewest groups that are no fuller than `groups` would be."""
+    """The fewest groups that hold `count` items with no more per group than `groups` would."""
     return math.ceil(count / math.ceil(count / groups))
 
 

@@ -67,7 +67,7 @@ class Pack:
         self._train(batches, count, starts_task)
 
     def lower(self, batches: Sequence[Batches], evaluations: Sequence[Evaluation]) -> None:
-        """Passes an `AbstractLayout` the programs of a block, and of the task that it may end."""
+        """Lowers the programs that train a block and measure a task, under an `AbstractLayout`."""
         self._train(batches, 0, True)
         if evaluations:
             self._measure(evaluations)

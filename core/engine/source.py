@@ -1,4 +1,4 @@
-"""Where a trial's batches come from: the host's indices, or whatever replaces a block of steps."""
+"""Where a trial's batches come from: a data set that the host indexes, or the device itself."""
 
 import dataclasses
 from collections.abc import Callable, Mapping

@@ -10,7 +10,11 @@ from jaxtyping import Array, Float
 
 @dataclasses.dataclass(frozen=True)
 class Activation:
-    """Elementwise functions whose results are concatenated along the channels."""
+    """A nonlinearity: elementwise functions whose results are concatenated along the channels.
+
+    Attributes:
+        branches: The functions. ReLU has one. CReLU has two, and so doubles the channels.
+    """
 
     branches: tuple[Callable[[Array], Array], ...]
 
@@ -20,6 +24,14 @@ class Activation:
         return len(self.branches)
 
     def __call__(self, z: Float[Array, "*batch units"]) -> Float[Array, "*batch outputs"]:
+        """Applies the nonlinearity.
+
+        Args:
+            z: Pre-activations, shaped `[..., units]`.
+
+        Returns:
+            Activations shaped `[..., copies * units]`, one branch after another.
+        """
         return jnp.concatenate([branch(z) for branch in self.branches], axis=-1)
 
 

@@ -16,9 +16,12 @@ Extra = TypeVar("Extra")
 
 
 class Buffer(eqx.Module):
-    """Holds arrays of a model that are saved with it, but neither trained nor penalised.
+    """A holder for arrays of a model that are saved with it, but neither trained nor penalised.
 
     For example, `self.positions = core.Buffer(sinusoids)` is read as `self.positions.value`.
+
+    Attributes:
+        value: An array, or a pytree of arrays.
     """
 
     value: PyTree
@@ -37,12 +40,26 @@ _NORMS = (
 
 
 def parameters(model: Tree) -> Tree:
-    """Returns the arrays that the optimiser trains, with None for statistics and buffers."""
+    """Selects the arrays that the optimiser trains.
+
+    Args:
+        model: A model, or a tree of its structure.
+
+    Returns:
+        The same tree, with None for running statistics and buffers.
+    """
     return eqx.filter(model, _outside(model, _UNTRAINED))
 
 
 def weights(model: Tree) -> Tree:
-    """Returns the arrays that penalties apply to: `parameters(model)` without any norm's."""
+    """Selects the arrays that penalties apply to: the parameters outside norm layers.
+
+    Args:
+        model: A model, or a tree of its structure.
+
+    Returns:
+        The same tree, with None for norm layers, running statistics and buffers. Biases are kept.
+    """
     return eqx.filter(model, _outside(model, _UNTRAINED + _NORMS))
 
 
@@ -55,9 +72,14 @@ def differentiate(
 
 
 def map_layers(edit: Callable[[Layer], Any], model: Tree) -> Tree:
-    """Replaces each dense and convolutional layer of a model with `edit(layer)`.
+    """Edits each dense and convolutional layer of a model, except those in a `Buffer`.
 
-    Layers in a `Buffer` stay as they are.
+    Args:
+        edit: Maps a layer, of `core` or of Equinox, to its replacement.
+        model: A model, or a tree of its structure.
+
+    Returns:
+        The tree with `edit(layer)` in place of each layer.
     """
     return jax.tree.map(
         lambda node: edit(node) if isinstance(node, _LAYERS) else node,
@@ -67,18 +89,40 @@ def map_layers(edit: Callable[[Layer], Any], model: Tree) -> Tree:
 
 
 def nodes_of(kinds: Any, model: PyTree) -> list[Any]:
-    """Returns a model's parts of a class, or of a tuple of classes, outside its buffers."""
+    """Finds the submodules of a model that have a given class, except those in a `Buffer`.
+
+    Args:
+        kinds: A class, or a tuple of classes.
+        model: Any pytree.
+
+    Returns:
+        The outermost matches, in the order of the tree's leaves.
+    """
     nodes = jax.tree.leaves(model, is_leaf=lambda node: isinstance(node, (kinds, Buffer)))
     return [node for node in nodes if isinstance(node, kinds)]
 
 
 def layers_of(model: PyTree) -> list[Layer]:
-    """Returns the dense and convolutional layers, in the order in which `map_layers` meets them."""
+    """Lists the dense and convolutional layers of a model, except those in a `Buffer`.
+
+    Args:
+        model: A model, or a tree of its structure.
+
+    Returns:
+        The layers, in the order in which `map_layers` visits them.
+    """
     return nodes_of(_LAYERS, model)
 
 
 def norm_scales(model: PyTree) -> list[Array]:
-    """Returns the learned scale of each norm that has one."""
+    """Lists the learned scales of a model's norm layers.
+
+    Args:
+        model: A model, or a tree of its structure.
+
+    Returns:
+        One array for each norm layer that has a scale.
+    """
     norms = nodes_of(_NORMS, model)
     scales = (it.scale if isinstance(it, BatchNorm | LayerNorm) else it.weight for it in norms)
     return [scale for scale in scales if scale is not None]

@@ -1,4 +1,4 @@
-"""Where weights start. One initialiser serves a model's start, its resets and its perturbations."""
+"""Weight initialisers. A model's one initialiser also serves its resets and perturbations."""
 
 import dataclasses
 import math

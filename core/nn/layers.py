@@ -16,12 +16,25 @@ from core.nn.windows import Images, Table, take, windows
 
 
 class Dense(eqx.Module):
-    """y = W x + b, where `x` has shape `[..., inputs]` and y has shape `[..., outputs]`."""
+    """A dense layer, y = W x + b. `Design.dense` makes one with initialised weights.
+
+    Attributes:
+        weight: W, shaped `[outputs, inputs]`.
+        bias: b, shaped `[outputs]`.
+    """
 
     weight: Float[Array, "outputs inputs"]
     bias: Float[Array, " outputs"]
 
     def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
+        """Applies the layer to a whole batch.
+
+        Args:
+            x: An array shaped `[..., inputs]`.
+
+        Returns:
+            An array shaped `[..., outputs]`.
+        """
         if x.ndim == 3:  # A Transformer's activations stay in one layout from layer to layer.
             return x @ self.weight.T + self.bias[None, None]
         rows = x.reshape(-1, x.shape[-1])
@@ -33,10 +46,13 @@ class Dense(eqx.Module):
 
 
 class Conv(eqx.Module):
-    """Cross-correlation with a square kernel and zero padding, on `[batch, height, width, inputs]`.
+    """A 2D convolution with a square kernel. `Design.conv` makes one with initialised weights.
 
-    Inside a loop, XLA's CPU convolution is about ten times slower than the same sum written as
-    one matrix product over its windows, so `Tuning.native_windows` chooses between the two.
+    Attributes:
+        weight: The kernel, shaped `[outputs, inputs, size, size]`. It is not flipped.
+        bias: One value per output channel, or None.
+        stride: The stride along both axes.
+        padding: The pixels of zeros that are added on each side.
     """
 
     weight: Float[Array, "outputs inputs size size"]
@@ -45,11 +61,21 @@ class Conv(eqx.Module):
     padding: int = eqx.field(static=True, default=0)
 
     def __call__(self, x: Images) -> Images:
+        """Applies the layer to a whole batch.
+
+        Args:
+            x: Images shaped `[batch, height, width, inputs]`.
+
+        Returns:
+            Images with `outputs` channels, which come last.
+        """
+        # Inside a loop, XLA's CPU convolution is about ten times slower than the same sum written
+        # as one matrix product over its windows.
         y = self._convolve(x) if tuning.current().native_windows else self._multiply(x)
         return y if self.bias is None else y + self.bias[None, None, None]
 
     def _convolve(self, x: Images) -> Images:
-        # Taps that see only padding are left out: on a 1x1 map, all but one of nine.
+        # Kernel positions (taps) that see only padding are left out: eight of nine on a 1x1 map.
         rows, columns = (self._reach(length) for length in x.shape[1:3])
         kernel, padding = self.weight[:, :, rows[0], columns[0]], [rows[1], columns[1]]
         one_window = all(before == 0 and after < self.stride for before, after in padding)

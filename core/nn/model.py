@@ -22,6 +22,7 @@ from core.nn.units import Hidden, Layer
 from core.objectives import Objective
 
 Inputs = Shaped[Array, "batch ..."]
+"""A batch of inputs, shaped `[batch, *input_shape]`, with channels last."""
 
 
 class Forward(NamedTuple):
@@ -41,16 +42,43 @@ class Forward(NamedTuple):
 
 
 class Model(eqx.Module):
-    """A network that maps a whole batch. Its fields may be any Equinox modules or values.
+    """The base class of a network that maps a whole batch. Its fields may be any Equinox modules.
 
-    Arrays of floats are trained, unless they lie in a `Buffer` or are running statistics. If
-    `__call__` has an argument `key`, it gets a key that depends on the seed and the step alone.
-    Equinox's layers are put in inference mode when `training` is false.
+    Define `__init__(self, design, *, key)`, which builds the network from a `Design`, `__call__`
+    and `hidden`. Arrays of floats are trained, unless they lie in a `Buffer` or are running
+    statistics. Equinox's layers are put in inference mode when `training` is false.
 
     Attributes:
         default_widths: What `design.widths` is when the launch has no `widths=`.
         default_activation: What `design.activation` is, unless a method sets another than ReLU.
         integer_inputs: Whether the inputs are tokens, which then arrive as int32 and unscaled.
+
+    Example:
+        ```python
+        import math
+        import jax
+        import core
+
+        class Small(core.Model):
+            default_widths = (64,)
+
+            layer: core.Dense
+            head: core.Dense
+
+            def __init__(self, design, *, key):
+                keys, width = jax.random.split(key), design.widths[0]
+                self.layer = design.dense(math.prod(design.input_shape), width, key=keys[0])
+                self.head = design.dense(width, design.outputs, key=keys[1])
+
+            def __call__(self, inputs, *, training):
+                h = jax.nn.relu(self.layer(inputs.reshape(len(inputs), -1)))
+                return core.Forward(self.head(h), activations=(h,), model=self)
+
+            def hidden(self):
+                return (core.Hidden(self.layer, (self.head,)),)
+
+        assert core.Design(Small, input_shape=(4,), outputs=2, widths=(3,)).parameter_count == 23
+        ```
     """
 
     default_widths: ClassVar[tuple[int, ...]] = ()
@@ -62,18 +90,38 @@ class Model(eqx.Module):
 
     @abc.abstractmethod
     def __call__(self, inputs: Inputs, *, training: bool) -> Forward:
-        """Maps inputs of shape `[batch, *design.input_shape]`."""
+        """Makes a forward pass.
+
+        For dropout, add an argument `key`. It gets a key that depends on the seed and the step.
+
+        Args:
+            inputs: A batch, shaped `[batch, *design.input_shape]`.
+            training: Whether the pass is for training, rather than scoring.
+
+        Returns:
+            The outputs, the hidden activations and the model with updated running statistics.
+        """
 
     @abc.abstractmethod
     def hidden(self) -> tuple[Hidden, ...]:
-        """Returns the layers of units that a method may reset, from input to output.
+        """Declares the layers of hidden units that a method may reset.
 
         It must only pick out attributes, since it is also called on gradients and moments.
+
+        Returns:
+            One `Hidden` for each layer, from input to output. The tuple may be empty.
         """
 
     @classmethod
     def check_objective(cls, objective: Objective) -> None:
-        """Raises `InputError` if that objective would misread the model's outputs."""
+        """Checks, before training, that the model suits an objective. By default all pass.
+
+        Args:
+            objective: The setting's loss.
+
+        Raises:
+            InputError: The objective would misread the model's outputs.
+        """
 
     def output_layers(self) -> tuple[Layer, ...]:
         """Returns the model's head: the layers that give its outputs. By default it names none."""
@@ -113,16 +161,32 @@ class Design:
             object.__setattr__(self, "activation", getattr(self.model, "default_activation", RELU))
 
     def build(self, *, key: PRNGKeyArray) -> Model:
-        """Returns a newly initialised model, all of whose leaves are arrays."""
+        """Initialises a model.
+
+        Args:
+            key: The random key for the weights.
+
+        Returns:
+            The model, all of whose leaves are arrays. A model with leaves other than arrays of
+                floats and functions comes inside a `Partitioned`.
+        """
         # A lambda in `__init__` would otherwise give each new model a structure of its own.
         return jax.tree.structure(self.outline).unflatten(jax.tree.leaves(_build(self, key)))
 
     def structure(self) -> Any:
-        """Returns the model's tree structure. Unlike `outline`, it is not kept for later calls."""
+        """Returns the model's tree structure. Unlike `outline`, it is not cached."""
         return jax.tree.structure(jax.eval_shape(lambda: _build(self, jax.random.key(0))))
 
     def require_images(self, name: str, least: int = 1) -> None:
-        """Refuses, for the model `name`, inputs that are no images of `least` pixels a side."""
+        """Checks that the inputs are images.
+
+        Args:
+            name: The model's name, for the message.
+            least: The smallest height and width that the model accepts.
+
+        Raises:
+            InputError: The inputs are not images, or are too small.
+        """
         if len(self.input_shape) != 3:
             raise InputError(f"model={name} needs images, not feature vectors. Use model=mlp.")
         height, width, _ = self.input_shape
@@ -133,7 +197,16 @@ class Design:
             )
 
     def dense(self, inputs: int, outputs: int, *, key: PRNGKeyArray) -> Dense:
-        """Returns a newly initialised dense layer."""
+        """Makes a dense layer with the design's initialiser.
+
+        Args:
+            inputs: The number of input features.
+            outputs: The number of output features.
+            key: The random key for the weights.
+
+        Returns:
+            The layer.
+        """
         return Dense(*self.initializer(key, (outputs, inputs)))
 
     def conv(
@@ -147,12 +220,32 @@ class Design:
         bias: bool = True,
         key: PRNGKeyArray,
     ) -> Conv:
-        """Returns a newly initialised convolution."""
+        """Makes a convolution with the design's initialiser.
+
+        Args:
+            inputs: The number of input channels.
+            outputs: The number of output channels.
+            size: The kernel's height and width.
+            stride: The stride along both axes.
+            padding: The pixels of zeros that are added on each side.
+            bias: Whether the layer has a bias.
+            key: The random key for the weights.
+
+        Returns:
+            The layer.
+        """
         weight, offsets = self.initializer(key, (outputs, inputs, size, size))
         return Conv(weight, offsets if bias else None, stride, padding)
 
     def norm(self, channels: int) -> LayerNorm | None:
-        """Returns the layer norm to put before a nonlinearity, or None if the design has none."""
+        """Makes the layer norm that goes before a nonlinearity.
+
+        Args:
+            channels: The number of units that it normalises over.
+
+        Returns:
+            The norm, or None if `layer_norm` is false.
+        """
         return LayerNorm(channels) if self.layer_norm else None
 
     @property
@@ -167,15 +260,16 @@ class Design:
 
 
 class Partitioned(Model):
-    """A model with leaves that cannot be trained, such as dropout's rate, as methods get it.
+    """A wrapper in which methods get a model with untrainable leaves, such as dropout's rate.
 
-    Those leaves are set aside, so that `jax.tree.map`, `scan` and checkpoints meet arrays only.
-    Its attributes and methods are those of the model that it holds.
+    Those leaves are set aside, so that `jax.tree.map`, `scan` and checkpoints meet arrays only. The
+    wrapper forwards the model's attributes and methods, and `combined` unwraps it.
 
     Attributes:
         floats: The model with None for all but its arrays of floats.
-        integers: Its other arrays, as a list.
-        constants: The structure of all but the floats, and its leaves with None for each array.
+        integers: The model's other arrays, as a list in a `Buffer`.
+        constants: The tree structure of all but the floats, and its leaves with None for each
+            array.
     """
 
     floats: Model
@@ -213,7 +307,14 @@ class Partitioned(Model):
 
 
 def combined(model: Model) -> Model:
-    """Returns the model as an instance of its own class, undoing `Partitioned`."""
+    """Unwraps a `Partitioned` model.
+
+    Args:
+        model: Any model.
+
+    Returns:
+        The model as an instance of its own class. A model that is not partitioned is unchanged.
+    """
     if not isinstance(model, Partitioned):
         return model
     (structure, others), integers = model.constants, iter(model.integers.value)
@@ -222,7 +323,20 @@ def combined(model: Model) -> Model:
 
 
 def apply_model(model: Model, inputs: Inputs, *, training: bool, key: PRNGKeyArray) -> Forward:
-    """Makes a forward pass. The key goes to a model whose `__call__` has that argument."""
+    """Makes a forward pass of any model. In a method's hook, `Step.forward` supplies the key.
+
+    Args:
+        model: The model, which may be a `Partitioned`.
+        inputs: A batch.
+        training: Whether the model runs in training mode.
+        key: Passed on if the model's `__call__` has an argument `key`.
+
+    Returns:
+        The outputs, the hidden activations and the model with updated running statistics.
+
+    Raises:
+        InputError: A partitioned model returns something other than a `Forward`.
+    """
     own: Any = combined(model)
     keywords = {"key": key} if _takes_key(type(own)) else {}
     if not isinstance(model, Partitioned):

@@ -21,7 +21,12 @@ class Statistics(eqx.Module):
 
 
 class LayerNorm(eqx.Module):
-    """Standardises `[..., channels]` over its last axis, with a learned scale and offset."""
+    """Layer normalisation over the last axis. `LayerNorm(channels)` makes one.
+
+    Attributes:
+        scale: The learned scale of each channel, which starts at 1.
+        offset: The learned offset of each channel, which starts at 0.
+    """
 
     scale: PerChannel
     offset: PerChannel
@@ -30,15 +35,26 @@ class LayerNorm(eqx.Module):
         self.scale, self.offset = jnp.ones(channels), jnp.zeros(channels)
 
     def __call__(self, z: Features) -> Features:
+        """Normalises a whole batch.
+
+        Args:
+            z: An array shaped `[..., channels]`.
+
+        Returns:
+            An array of the same shape.
+        """
         centred = z - z.mean(-1, keepdims=True)
         standard = centred * lax.rsqrt(jnp.square(centred).mean(-1, keepdims=True) + EPSILON)
         return standard * _like(z, self.scale) + _like(z, self.offset)
 
 
 class BatchNorm(eqx.Module):
-    """Standardises each channel of `[batch, ..., channels]`, with a learned scale and offset.
+    """Batch normalisation of each channel. `BatchNorm(channels)` makes one.
 
-    It uses the batch's statistics in training, and its running statistics otherwise.
+    Attributes:
+        scale: The learned scale of each channel, which starts at 1.
+        offset: The learned offset of each channel, which starts at 0.
+        statistics: The running mean and variance, with momentum 0.9. They are not trained.
     """
 
     scale: PerChannel
@@ -50,7 +66,15 @@ class BatchNorm(eqx.Module):
         self.statistics = Statistics(jnp.zeros(channels), jnp.ones(channels))
 
     def __call__(self, z: Features, *, training: bool) -> tuple[Features, "BatchNorm"]:
-        """Returns the result, and a copy of this layer with updated running statistics."""
+        """Normalises a whole batch.
+
+        Args:
+            z: An array shaped `[batch, ..., channels]`.
+            training: Whether to use the batch's statistics, rather than the running ones.
+
+        Returns:
+            The result, and this layer with its running statistics, which training mode updates.
+        """
         if not training:
             return _normalise(z, self.statistics, self.scale, self.offset), self
         y, found = _by_batch(z, self.scale, self.offset)

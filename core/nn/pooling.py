@@ -20,9 +20,16 @@ _WORD = 32
 
 
 def max_pool(x: Images, size: int, stride: int, padding: int = 0) -> Images:
-    """Takes the maximum of each window of `[batch, height, width, channels]` images.
+    """Takes the maximum of each square window. Equal maxima share the gradient.
 
-    Equal maxima share the gradient.
+    Args:
+        x: Images shaped `[batch, height, width, channels]`.
+        size: The window's height and width.
+        stride: The stride along both axes.
+        padding: The pixels of minus infinity that are added on each side.
+
+    Returns:
+        The pooled images, with channels last.
     """
     if tuning.current().native_windows or size > stride:
         return _slide(x, size, stride, padding)

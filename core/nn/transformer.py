@@ -21,7 +21,16 @@ HEAD_WIDTH = 64
 
 
 class Attention(eqx.Module):
-    """Self-attention, with as many heads of at least 64 channels as divide the width."""
+    """Multi-head self-attention. `Attention(design, width, key=key)` makes one.
+
+    It has as many heads of at least 64 channels as divide the width, and at least one.
+
+    Attributes:
+        query: The projection to the queries of all heads.
+        key: The projection to the keys.
+        value: The projection to the values.
+        output: The projection of the heads' joined results.
+    """
 
     query: Dense
     key: Dense
@@ -33,6 +42,14 @@ class Attention(eqx.Module):
         self.query, self.key, self.value, self.output = layers
 
     def __call__(self, x: Tokens) -> Tokens:
+        """Lets each token attend to all tokens.
+
+        Args:
+            x: Tokens shaped `[batch, tokens, width]`.
+
+        Returns:
+            An array of the same shape.
+        """
         width = x.shape[-1]
         heads = max(n for n in range(1, max(width // HEAD_WIDTH, 1) + 1) if width % n == 0)
         q, k, v = self._by_head(x, heads)

@@ -15,6 +15,7 @@ from core.nn.units import Hidden, Norm, PerUnit
 
 Part = Literal["incoming", "bias", "scale", "offset", "mean", "variance", "outgoing"]
 Layout = Literal["out_in", "in_out"]
+"""The order of a weight's axes: `out_in` as in Equinox, or `in_out` as in Flax."""
 Edit = Callable[[Array, Array, Part, int], Array]
 Tree = TypeVar("Tree")
 
@@ -40,7 +41,8 @@ class UnitPaths:
     """Where one layer of hidden units lies in a pytree of parameters. Make it by `find` or `of`.
 
     Attributes:
-        arrays: The path of each array that the units touch, and the part that it plays for them.
+        arrays: The path of each array that the units touch, with its part: `incoming`, `bias`,
+            `outgoing`, or a norm's `scale`, `offset`, `mean` or `variance`.
         layout: `out_in` for weights shaped `[outputs, inputs, *kernel]`, as in Equinox, where a
             flatten goes channel by channel. `in_out` for `[*kernel, inputs, outputs]`, as in Flax,
             where a flatten goes position by position.
@@ -64,20 +66,31 @@ class UnitPaths:
     ) -> "UnitPaths":
         """Describes the units between layers of any pytree, and checks that their sizes agree.
 
-        A layer is named by its path, with `/` between keys, attributes and indices:
-
-            UnitPaths.find(params, "params/Dense_0", "params/Dense_1", layout="in_out")
+        A layer is named by its path, with `/` between keys, attributes and indices.
 
         Args:
             params: The parameters, or their shapes.
             producer: The layer whose outputs the units are, or the paths of its weight and bias.
-            consumers: The layers that read them.
-            layout: See the class.
+            consumers: The layers that read the units.
+            layout: `out_in` for Equinox's weights, or `in_out` for Flax's.
             norms: The norms between the producer and the nonlinearity.
-            copies: See the class.
+            copies: The nonlinearity's outputs per unit: 2 for CReLU.
+
+        Returns:
+            The description of that one layer of units.
 
         Raises:
             InputError: A layer is missing or does not fit. The message names it.
+
+        Example:
+            ```python
+            import jax.numpy as jnp
+            import core
+
+            params = {"a": {"kernel": jnp.ones((4, 2))}, "b": {"kernel": jnp.ones((2, 1))}}
+            units = core.UnitPaths.find(params, "a", "b", layout="in_out")
+            assert units.arrays == (("a/kernel", "incoming"), ("b/kernel", "outgoing"))
+            ```
         """
         shapes = _shapes(params)
         inputs, outputs = (1, 0) if layout == "out_in" else (-2, -1)
@@ -111,7 +124,14 @@ class UnitPaths:
 
     @classmethod
     def of(cls, model: HasUnits) -> tuple["UnitPaths", ...]:
-        """Describes each layer of units that a `core.Model` declares in `hidden()`."""
+        """Describes the units that a `core.Model` declares in `hidden()`.
+
+        Args:
+            model: A model, or a tree of its structure.
+
+        Returns:
+            One description for each hidden layer, from input to output.
+        """
         if own := getattr(type(model), "unit_paths", None):  # It holds a tree of another library.
             return own(model)
         paths = list(by_path(model))
@@ -122,12 +142,29 @@ class UnitPaths:
         )
 
     def within(self, path: str) -> "UnitPaths":
-        """Returns the same units in a larger tree, which holds the parameters at `path`."""
+        """Describes the same units inside a larger tree.
+
+        Args:
+            path: Where the larger tree holds the parameters.
+
+        Returns:
+            The description with `path` in front of each array's path.
+        """
         arrays: Any = tuple((f"{path}/{own}", part) for own, part in self.arrays)
         return dataclasses.replace(self, arrays=arrays)
 
     def hidden(self, params: PyTree) -> Hidden:
-        """Returns the units as a `Hidden`, for their number and the magnitudes of their weights."""
+        """Converts the description to a `Hidden`, for the units' number and weight magnitudes.
+
+        Args:
+            params: The parameters that the paths refer to.
+
+        Returns:
+            A `Hidden` whose layers hold these weights in the layout `out_in`. It lists no norms.
+
+        Raises:
+            InputError: The parameters lack one of the arrays.
+        """
         leaves = by_path(params)
         for path in {path for path, _ in self.arrays} - leaves.keys():
             raise unknown("array", path, leaves)
@@ -145,11 +182,27 @@ class UnitPaths:
         return Hidden(producer, tuple(consumers), copies=self.copies)
 
     def out_in(self, weight: Array) -> Array:
-        """Returns a weight of this layout as `[outputs, inputs, *kernel]`."""
+        """Converts a weight to the layout `out_in`.
+
+        Args:
+            weight: A weight in this description's layout.
+
+        Returns:
+            The weight, shaped `[outputs, inputs, *kernel]`.
+        """
         return weight if self.layout == "out_in" else jnp.moveaxis(weight, (-1, -2), (0, 1))
 
     def align(self, values: PerUnit, leaf: Array, part: Part) -> Array:
-        """Shapes one value per unit so that it broadcasts against an array that plays `part`."""
+        """Shapes one value per unit so that it broadcasts against one of the units' arrays.
+
+        Args:
+            values: One value per unit.
+            leaf: The array.
+            part: The array's part, such as `incoming` or `outgoing`.
+
+        Returns:
+            An array that gives each element of `leaf` the value of the unit that it belongs to.
+        """
         if part != "outgoing":
             ones = [1] * (leaf.ndim - 1)
             return values.reshape((-1, *ones) if self.layout == "out_in" else (*ones, -1))
@@ -165,10 +218,14 @@ def map_units(edit: Edit, tree: Tree, values: Sequence[PerUnit]) -> Tree:
     """Edits each array of a model-shaped tree that touches a hidden unit, from input to output.
 
     Args:
-        edit: Takes the array, the units' values shaped to broadcast against it, the part that
-            the array plays for the units, and the index of their layer. Returns the new array.
+        edit: Called as `edit(array, values, part, layer)`, and returns the new array. `values` is
+            shaped to broadcast against the array, `part` is as in `UnitPaths.arrays`, and `layer`
+            is the index of the units' layer.
         tree: A model, or its gradients or moments.
         values: One value per unit, for each hidden layer.
+
+    Returns:
+        The edited tree. A weight between two hidden layers is edited once for each.
     """
     model: Any = tree
     return edit_units(edit, tree, values, UnitPaths.of(model))
@@ -189,7 +246,14 @@ def edit_units(
 
 
 def by_path(tree: PyTree) -> dict[str, Any]:
-    """Returns a tree's leaves, and its Nones, by paths such as `layers/0/weight`."""
+    """Flattens a pytree into a dictionary. `from_paths` is the inverse.
+
+    Args:
+        tree: Any pytree.
+
+    Returns:
+        Its leaves and its Nones, by paths such as `layers/0/weight`.
+    """
     # Flax NNX boxes each array in an attribute `value`, and unboxes it for the optimiser.
     box = (jax.tree_util.GetAttrKey("value"),)
     return {
@@ -201,7 +265,15 @@ def by_path(tree: PyTree) -> dict[str, Any]:
 
 
 def from_paths(like: Tree, leaves: dict[str, Any]) -> Tree:
-    """Returns a tree of the structure of `like`, from what `by_path` gave for it."""
+    """Rebuilds a pytree from the dictionary that `by_path` returned.
+
+    Args:
+        like: A tree with the structure to rebuild.
+        leaves: What `by_path(like)` returned, with any values replaced. The order must be the same.
+
+    Returns:
+        The tree with these leaves.
+    """
     return jax.tree.structure(like, is_leaf=_is_none).unflatten(leaves.values())
 
 
@@ -241,7 +313,19 @@ def _shapes(params: PyTree) -> dict[str, tuple[int, ...]]:
 
 
 def find_layer(params: PyTree, name: str | Sequence[str], layout: Layout) -> tuple[str, list[str]]:
-    """Returns the path of a layer's weight, and that of its bias if it has one."""
+    """Finds the arrays of a dense or convolutional layer in any pytree.
+
+    Args:
+        params: The parameters, or their shapes.
+        name: The layer's path, or the paths of its weight and bias.
+        layout: `out_in` for Equinox's weights, or `in_out` for Flax's.
+
+    Returns:
+        The path of the weight, and a list that holds the path of the bias if there is one.
+
+    Raises:
+        InputError: There is no such layer, it is of another kind, or the layout is wrong.
+    """
     if layout not in get_args(Layout):
         raise unknown("layout", layout, get_args(Layout))
     shapes, names = _shapes(params), _listed(name)

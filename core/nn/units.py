@@ -15,7 +15,12 @@ PerUnit = Shaped[Array, " units"]
 
 
 class Layer(Protocol):
-    """Anything with a weight laid out `[outputs, inputs, ...]`, such as `eqx.nn.Linear`."""
+    """The protocol of a dense or convolutional layer, such as `Dense` or `eqx.nn.Linear`.
+
+    Attributes:
+        weight: An array shaped `[outputs, inputs, ...]`.
+        bias: One value per output, or None.
+    """
 
     @property
     def weight(self) -> Array: ...
@@ -30,10 +35,10 @@ class Hidden:
 
     Attributes:
         producer: The layer whose outputs the units are.
-        consumers: The layers that read them. After a flatten, each channel's positions lie
-            side by side.
+        consumers: The layers that read the units. A flatten before a consumer must go channel by
+            channel, so that each channel's positions lie side by side.
         norms: The norms between the producer and the nonlinearity; None is ignored.
-        copies: The nonlinearity's outputs per unit.
+        copies: The nonlinearity's outputs per unit: 2 for CReLU.
     """
 
     producer: Layer
@@ -47,7 +52,14 @@ class Hidden:
         return self.producer.weight.shape[0]
 
     def mean(self, values: Float[Array, "batch ... channels"]) -> PerUnit:
-        """Returns each unit's mean of `values`, which are shaped like its activations."""
+        """Averages values for each unit, over the batch, the positions and the unit's copies.
+
+        Args:
+            values: An array shaped like the layer's activations, with channels last.
+
+        Returns:
+            One mean per unit.
+        """
         by_channel = values.mean(tuple(range(values.ndim - 1)))
         return by_channel.reshape(self.copies, self.size).mean(0)
 
@@ -66,5 +78,12 @@ class Hidden:
 
 
 def relative(activity: PerUnit) -> PerUnit:
-    """Returns each unit's activity over its layer's mean. A low value marks it as dormant."""
+    """Divides each unit's activity by its layer's mean. A low value marks a unit as dormant.
+
+    Args:
+        activity: One non-negative value per unit of a layer, such as its mean absolute activation.
+
+    Returns:
+        One ratio per unit.
+    """
     return activity / (activity.mean() + 1e-9)

@@ -19,7 +19,7 @@ NOTHING = -1
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Table:
-    """Which of `sources` rows each cell reads, or `NOTHING`."""
+    """The indices of a gather: which of `sources` rows each cell reads, or `NOTHING`."""
 
     cells: Int[np.ndarray, "rows columns"]
     sources: int
@@ -32,7 +32,9 @@ class Table:
 
 @dataclasses.dataclass(frozen=True)
 class Windows:
-    """A square window's walk over an image. Pixels and taps are numbered row by row.
+    """The positions of a square window that slides over an image.
+
+    A tap is one element of the window. Pixels and taps are numbered row by row.
 
     Attributes:
         shape: The height and width of the result.

@@ -18,7 +18,7 @@ from core.nn.windows import Images
 
 _TILE = 4
 _NODES = (0, 5 / 8, -5 / 8, 3 / 2, -3 / 2)
-"""Where polynomials are evaluated, beside infinity. These round half as much as 0, ±1 and ±2."""
+"""Where polynomials are evaluated, with infinity. 0, ±1 and ±2 would double the rounding error."""
 
 Matrix = Float[np.ndarray, "rows columns"]
 

@@ -18,7 +18,15 @@ from core.nn.units import Hidden, Layer
 
 
 class Wrapper(Model):
-    """Holds the `network` that the seed would have drawn, and shows its attributes as its own."""
+    """The base class of a model that holds another and changes how it is called.
+
+    It forwards the attributes of the network that it holds. A method applies it in `Method.shape`
+    by `around`, and a subclass's `__init__` builds the network from `self.inside(design)`.
+
+    Attributes:
+        wrapped: The class of the network, which `around` sets.
+        network: The network.
+    """
 
     wrapped: ClassVar[type[Model]]
 
@@ -26,12 +34,26 @@ class Wrapper(Model):
 
     @classmethod
     def around(cls, design: Design) -> Design:
-        """Returns the design with its model inside a wrapper of this class."""
+        """Wraps a design's model in this class.
+
+        Args:
+            design: The design of the network.
+
+        Returns:
+            The design that builds the wrapper.
+        """
         return dataclasses.replace(design, model=_subclass(cls, design.model))
 
     @classmethod
     def inside(cls, design: Design) -> Design:
-        """Returns the design of the network: the inverse of `around`."""
+        """Undoes `around`.
+
+        Args:
+            design: The design of the wrapper.
+
+        Returns:
+            The design that builds the network.
+        """
         # The head is scaled once, when the wrapper is built.
         initializer = dataclasses.replace(design.initializer, head_scale=1.0)
         return dataclasses.replace(design, model=cls.wrapped, initializer=initializer)
@@ -69,11 +91,14 @@ def _subclass(wrapper: type[Wrapper], model: type[Model]) -> type[Model]:
 
 
 class TunedActivation(Wrapper):
-    """A network whose nonlinearity takes a number, such as a slope, and a random key.
+    """A wrapper for a network whose nonlinearity takes a hyperparameter, such as a slope.
 
-    The design's activation is one function `f(z, value, key)`, whose key is None in scoring and in
-    a call without one. The value is an array that is not trained, so configs that differ in it
-    share a compiled program.
+    The hyperparameter is an untrained array, so configs that differ in it share a compiled program.
+    A method calls `using` in `Method.shape`, and `at` in `Method.prepare`.
+
+    Attributes:
+        value: The hyperparameter.
+        design: The design of the network.
     """
 
     value: Buffer
@@ -85,11 +110,27 @@ class TunedActivation(Wrapper):
 
     @classmethod
     def using(cls, function: Callable[..., Array], design: Design) -> Design:
-        """Returns the design with `function(z, value, key)` as its nonlinearity."""
+        """Gives a design a nonlinearity with a hyperparameter.
+
+        Args:
+            function: The nonlinearity, as `function(z, value, key)`. The random key is None in
+                scoring, and when the model is called without a key.
+            design: The design of the network.
+
+        Returns:
+            The design that builds the wrapper.
+        """
         return cls.around(dataclasses.replace(design, activation=Activation((function,))))
 
     def at(self, value: Float[Array, ""]) -> Self:
-        """Returns the model with that value in its nonlinearity."""
+        """Sets the nonlinearity's hyperparameter.
+
+        Args:
+            value: A scalar.
+
+        Returns:
+            The model with that value.
+        """
         return eqx.tree_at(lambda model: model.value, self, Buffer(jnp.asarray(value, float)))
 
     def __call__(self, inputs: Inputs, *, training: bool, key: Any = None) -> Forward:

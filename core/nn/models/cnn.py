@@ -17,9 +17,17 @@ from core.nn.units import Hidden
 
 
 class CNN(Model):
-    """Two pooled convolutions without padding or nonlinearity, then dense layers.
+    """The small convolutional network of Elsayed and Mahmood (2024).
 
+    Two convolutions, each with a 2x2 max-pool but no padding or nonlinearity, precede dense layers.
     The design's first two widths are the filters, and the others the dense hidden layers.
+
+    Attributes:
+        kernel: The height and width of the convolutions' kernels.
+        convs: The two convolutions.
+        layers: The dense layers, of which the last gives the outputs.
+        norms: The layer norm of each dense hidden layer, or None.
+        activation: The nonlinearity of the dense hidden layers.
     """
 
     default_widths: ClassVar = (6, 16, 120, 84)
@@ -64,7 +72,7 @@ class CNN(Model):
         return Forward(h, tuple(activations), self)
 
     def stages(self) -> list[Callable[[Array], Array]]:
-        """The functions that an input goes through, in order."""
+        """Returns the functions that an input goes through, in order."""
         stages = [stage for conv in self.convs for stage in (conv, _pool)] + [_flatten]
         for layer, norm in zip(self.layers[:-1], self.norms, strict=True):
             stages += [layer, norm, self.activation]

@@ -74,7 +74,19 @@ class Decoder(Model):
 
 
 class GPT(Decoder):
-    """The Transformer of papers on plasticity: ReLU units, and an output layer of its own."""
+    """A causal Transformer with ReLU units and a separate output layer, as in plasticity papers.
+
+    It maps tokens shaped `[batch, tokens]` to the logits of each one's successor. The design's
+    first width is the embedding's. Each further width adds a block with that many feed-forward
+    units, which are the units that a method may reset.
+
+    Attributes:
+        embedding: One vector for each token of the vocabulary.
+        positions: One learned vector for each position.
+        blocks: The Transformer blocks.
+        norm: The layer norm after the last block.
+        head: The output layer.
+    """
 
     head: Dense
 
@@ -91,9 +103,15 @@ class GPT(Decoder):
 
 
 class GPT2(Decoder):
-    """GPT-2 (Radford et al., 2019): GELU units, and the embedding serves as the output layer.
+    """GPT-2 (Radford et al., 2019): like `GPT`, with GELU and the embedding as its output layer.
 
     The n layers that add to the skip path start at 1 / √n of the initialiser's weights.
+
+    Attributes:
+        embedding: One vector for each token of the vocabulary. It also gives the logits.
+        positions: One learned vector for each position.
+        blocks: The Transformer blocks.
+        norm: The layer norm after the last block.
     """
 
     default_activation: ClassVar = Activation((jax.nn.gelu,))

@@ -32,7 +32,13 @@ class Sequential(Model):
 
 
 class MLP(Sequential):
-    """One dense hidden layer for each of the design's widths, on flattened inputs."""
+    """A multilayer perceptron on flattened inputs, with one hidden layer for each of the widths.
+
+    Attributes:
+        layers: The dense layers, of which the last gives the outputs.
+        norms: The layer norm of each hidden layer, or None.
+        activation: The nonlinearity of the hidden layers.
+    """
 
     default_widths: ClassVar = (128, 128, 128)
 

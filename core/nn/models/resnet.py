@@ -76,7 +76,7 @@ class ResidualBlock(eqx.Module):
     def __call__(
         self, h: Images, skip: Images, training: bool
     ) -> tuple[Images, Images, "ResidualBlock"]:
-        """The sum before its nonlinearity, the inner activations, and the block afterwards."""
+        """Returns the sum before its nonlinearity, the inner activations and the updated block."""
         z, first = self.first(h, training)
         inner, _ = self.inner(z)
         z, second = self.second(inner, training)
@@ -88,7 +88,17 @@ class ResidualBlock(eqx.Module):
 
 
 class ResNet18(Model):
-    """Two blocks for each of the design's widths; every stage but the first halves the image."""
+    """ResNet-18 (He et al., 2016), with BatchNorm.
+
+    Each of the design's widths is a stage of two blocks, and every stage but the first halves the
+    image. A method may reset only the channels between a block's two convolutions.
+
+    Attributes:
+        stem: The first convolution, with its BatchNorm.
+        stem_nonlinearity: The nonlinearity after the stem.
+        blocks: The residual blocks.
+        head: The output layer, which reads each channel's mean.
+    """
 
     default_widths: ClassVar = (64, 128, 256, 512)
 

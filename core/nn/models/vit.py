@@ -17,11 +17,21 @@ from core.nn.units import Hidden
 
 
 class ViT(Model):
-    """Classifies an image from a class token and its patches. By default it is ViT-Tiny.
+    """The Vision Transformer (Dosovitskiy et al., 2021). By default it is ViT-Tiny.
 
-    The design's first width is that of the tokens. Each further one adds a block with that many
-    feed-forward units, which are the units that a method may reset. Images are padded with zeros
-    to whole patches. For another patch size or dropout rate, subclass it and set these.
+    The design's first width is that of the tokens. Each further width adds a block with that many
+    feed-forward units, which are the units that a method may reset. Images are padded with zeros to
+    whole patches.
+
+    Attributes:
+        patch: The side of a patch, in pixels. Set it in a subclass to change it.
+        dropout: The dropout rate. Set it in a subclass to change it.
+        embedding: The layer that maps a patch to a token.
+        class_token: The learned token from which the image is classified.
+        positions: One learned vector for each token's position.
+        blocks: The Transformer blocks.
+        norm: The layer norm after the last block.
+        head: The output layer.
     """
 
     default_widths: ClassVar = (192, *[768] * 12)
