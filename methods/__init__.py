@@ -64,7 +64,7 @@ METHODS: dict[str, type[Method]] = {
     "replay": Replay,
     "der": DER,
     "upgd": UPGD,
-    # One departure each. `methods.upgd.VARIANTS` has their combinations too.
+    # The variants with one suffix. `methods.upgd.VARIANTS` has those with several too.
     **{name: method for name, method in VARIANTS.items() if sum(method.variant) == 1},
     "sgdw": SGDW,
     "adamw": AdamW,
@@ -75,6 +75,7 @@ METHODS: dict[str, type[Method]] = {
     "s_si": StreamingSI,
     "s_rwalk": StreamingRWalk,
 }
+"""The built-in methods, by the names that `methods=` takes."""
 
 __all__ = [
     "AID",

@@ -9,9 +9,18 @@ from methods.grid import ADAM_BETA1S, ADAM_BETA2S, ADAM_EPSILONS, LEARNING_RATES
 
 
 class AdamW(Method):
-    """Adam with decoupled weight decay, where E is a bias-corrected moving average.
+    """Adam with decoupled weight decay (Loshchilov and Hutter, 2019).
 
-    w = (1 - lr weight_decay) w - lr E[g] / (√E[g²] + eps)
+    With E a bias-corrected moving average:
+
+        w = (1 - lr weight_decay) w - lr E[g] / (√E[g²] + eps)
+
+    Attributes:
+        lr: The learning rate.
+        beta1: The decay of the gradient's average.
+        beta2: The decay of the squared gradient's average.
+        eps: Added to the denominator.
+        weight_decay: The weight decay, per unit of learning rate.
     """
 
     lr: Float[Array, ""] = searched(*LEARNING_RATES, at_least=0)

@@ -15,9 +15,13 @@ def _aid(z: Array, p: Float[Array, ""], key: PRNGKeyArray | None) -> Array:
 
 
 class AID(Method):
-    """In training, each element of h is max(z, 0) with probability `p`, and min(z, 0) otherwise.
+    """Activation by interval-wise dropout (Park et al., 2025).
 
-    Scoring takes the mean, p max(z, 0) + (1 - p) min(z, 0). At p = 1 it is ReLU.
+    In training, each activation is max(z, 0) with probability `p`, and min(z, 0) otherwise. Scoring
+    takes the mean, p max(z, 0) + (1 - p) min(z, 0).
+
+    Attributes:
+        p: The probability of keeping the positive part. At 1 the nonlinearity is ReLU.
     """
 
     p: Float[Array, ""] = searched(0.7, 0.8, 0.9, 0.99, at_least=0, at_most=1)

@@ -16,8 +16,8 @@ class CBPState(eqx.Module):
     Attributes:
         age: The steps since each unit was last replaced.
         utility: The moving average of each unit's contribution, not yet corrected for its age.
-        activity: That of its mean activation, which only the adaptable utility keeps up.
-        due: The number of units to replace, which builds up by fractions.
+        activity: The moving average of its mean activation, for the adaptable utility alone.
+        due: The number of units to replace. It grows by a fraction at each step.
     """
 
     age: Int[Array, " units"]
@@ -35,12 +35,17 @@ Memory = tuple[CBPState, ...]
 
 
 class CBP(Method):
-    """At every step, replaces a small share of the mature units, starting with the least useful.
+    """Continual backpropagation (Dohare et al., 2024): keeps replacing the least useful units.
 
-    A unit is mature after `maturity` steps, and the share is `replacement_rate`.
-    A unit's contribution is mean |h| times its mean absolute outgoing weight. The `adaptable`
-    utility centres h on its running mean and divides by the mean absolute incoming weight.
-    Adam starts afresh on a replaced unit's weights, bias correction included.
+    A unit's utility is a moving average of its mean absolute activation times its mean absolute
+    outgoing weight. Adam starts afresh on a replaced unit's weights, bias correction included.
+
+    Attributes:
+        decay: The decay of the utility's moving average.
+        maturity: The steps for which a new unit cannot be replaced.
+        replacement_rate: The share of a layer's mature units that is replaced per step.
+        utility: `contribution` is the utility above. `adaptable` centres the activation on its
+            running mean, and divides by the mean absolute incoming weight.
     """
 
     roles: ClassVar = (core.RESETS_UNITS,)

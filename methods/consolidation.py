@@ -13,10 +13,18 @@ from methods.grid import BETAS, KAPPAS, LEARNING_RATES
 
 
 class Consolidation(Method):
-    """Pulls important weights towards their past: w = w - lr (g + kappa Ω (w - E[w])).
+    """The base class of methods that pull important weights towards their moving average.
 
-    With no task boundaries to take a snapshot at, the past is a moving average with decay
-    `beta_weight`. The averages inside the importance Ω decay with `beta_importance`.
+        w = w - lr (g + kappa Ω (w - E[w]))
+
+    A stream has no task boundaries to take a snapshot at, so the average takes the snapshot's
+    place. Subclasses define the importance Ω.
+
+    Attributes:
+        lr: The learning rate.
+        kappa: The strength of the pull.
+        beta_weight: The decay of the weights' moving average.
+        beta_importance: The decay of the moving averages inside Ω.
     """
 
     roles: ClassVar = (AVERAGES_WEIGHTS,)
@@ -28,7 +36,7 @@ class Consolidation(Method):
 
     @abc.abstractmethod
     def importance(self) -> optax.GradientTransformation:
-        """Turns gradients into Ω."""
+        """Returns the transformation that turns gradients into the importance Ω."""
 
     def optimizer(self) -> optax.GradientTransformation:
         average, importance = moving_average(self.beta_weight), self.importance()

@@ -17,16 +17,20 @@ CRELU = Activation((jax.nn.relu, _negative_part))
 
 
 class CReLU(Method):
-    """Replaces ReLU by h = [relu(z), relu(-z)], so that no unit can die. Fan-ins double."""
+    """Concatenated ReLU (Abbas et al., 2023), under which no unit can die.
+
+    It replaces ReLU by `h = [relu(z), relu(-z)]`, which doubles the next layer's fan-in.
+    """
 
     def shape(self, design: Design) -> Design:
         return dataclasses.replace(design, activation=CRELU)
 
 
 class MatchedCReLU(Method):
-    """CReLU, narrowed by sixteenths for as long as it keeps the plain model's parameter count.
+    """`CReLU` on a narrower model, with about as many parameters as the plain model.
 
-    That gives the paper's width of 120 for 128, and its 48 filters for 64.
+    The widths shrink in sixteenths for as long as the model keeps at least the plain model's
+    parameter count. That gives the paper's width of 120 for 128, and its 48 filters for 64.
     """
 
     def shape(self, design: Design) -> Design:

@@ -10,11 +10,15 @@ from core import REINITIALISES, Layer, Learner, Method, Model, Step, layers_of, 
 
 
 class DASH(Method):
-    """Before a task, multiplies each group of weights w by max(`floor`, cos(w, G)).
+    """Direction-aware shrinking (Shin et al., 2024).
 
-    G is the negative gradient on the task's whole training set, in which a chunk that arrived k
-    tasks ago counts alpha (1 - alpha)ᵏ. A group is a dense layer's row, one h x w kernel of a
-    convolution, or a whole bias. Norms and the optimiser are left alone.
+    Between tasks, it multiplies each group of weights w by max(`floor`, cos(w, G)), where G is the
+    negative gradient on the next task's whole training set. A group is a dense layer's row, one
+    h x w kernel of a convolution, or a whole bias. Norms and the optimiser are left alone.
+
+    Attributes:
+        alpha: In G, the examples that arrived k tasks ago have the weight alpha (1 - alpha)ᵏ.
+        floor: The smallest factor that a group is multiplied by.
     """
 
     roles: ClassVar = (REINITIALISES,)

@@ -11,10 +11,18 @@ from methods.reservoir import Rows
 
 
 class DER(Method):
-    """Trains on loss(new batch) + alpha MSE(stored outputs) + beta loss(stored targets).
+    """DER++, dark experience replay (Buzzega et al., 2020).
 
-    The buffer is `replay`'s, and also holds the outputs that the network gave when each example
-    arrived. The two terms use separate draws of `replay_size` examples. At beta = 0 it is DER.
+        loss = loss(new batch) + alpha MSE(stored outputs) + beta loss(stored targets)
+
+    The buffer is that of `Replay`, and also holds the outputs that the network gave when each
+    example arrived. The two replay terms use separate samples from it.
+
+    Attributes:
+        alpha: The weight of the stored outputs' term.
+        beta: The weight of the stored targets' term. At 0 the method is DER.
+        buffer_size: The number of examples that are kept.
+        replay_size: The examples in each sample. 0 means as many as a batch has.
     """
 
     alpha: Float[Array, ""] = searched(0.2, 0.5, 1.0, at_least=0)

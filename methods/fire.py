@@ -13,11 +13,15 @@ from core import Attention, Layer, Learner, Method, Step, nodes_of
 
 
 class FIRE(Method):
-    """Between tasks, moves each weight W towards the nearest orthogonal matrix.
+    """FIRE (2026): between tasks, moves each weight W towards the nearest orthogonal matrix.
 
-    X = W / ‖W‖, then `iterations` times X = 1.5 X - 0.5 X XᵀX, and W = √(out / in) X. Each of a
-    kernel's h x w positions is a matrix of its own, and is divided by h w. As in the authors' code,
-    a Transformer has only its queries and keys treated, and the optimiser starts afresh.
+        X = W / ‖W‖,    then repeatedly X = 1.5 X - 0.5 X XᵀX,    then W = √(out / in) X
+
+    Each of a kernel's h x w positions is a matrix of its own, and is divided by h w. As in the
+    authors' code, a Transformer has only its queries and keys moved. The optimiser starts afresh.
+
+    Attributes:
+        iterations: The number of those repeated (Newton-Schulz) steps.
     """
 
     roles: ClassVar = (core.REINITIALISES,)

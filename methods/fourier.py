@@ -8,7 +8,10 @@ from core import Activation, Design, Method
 
 
 class Fourier(Method):
-    """Replaces the activation by h = [sin z, cos z], which doubles the next layer's fan-in."""
+    """Deep Fourier features (Lewandowski et al., 2024).
+
+    It replaces the activation by `h = [sin z, cos z]`, which doubles the next layer's fan-in.
+    """
 
     def shape(self, design: Design) -> Design:
         return dataclasses.replace(design, activation=Activation((jnp.sin, jnp.cos)))

@@ -1,4 +1,4 @@
-"""A control. A method that falls behind it has lost plasticity."""
+"""Full reset: the control against which lost plasticity is measured."""
 
 from typing import ClassVar
 
@@ -6,7 +6,10 @@ from core import REINITIALISES, STARTS_OVER, Learner, Method, Step
 
 
 class FullReset(Method):
-    """Gives each task a fresh model and a fresh optimiser."""
+    """A control that gives each task a fresh model and a fresh optimiser.
+
+    A method that falls behind it has lost plasticity.
+    """
 
     roles: ClassVar = (REINITIALISES, STARTS_OVER)
 

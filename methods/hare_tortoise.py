@@ -8,10 +8,14 @@ from core import Feedback, Learner, Method, Model, Step, searched, when
 
 
 class HareTortoise(Method):
-    """Scores a moving average θ_T of the trained network θ_H, and regularly restarts θ_H from it.
+    """Hare & Tortoise (Lee et al., 2024): scores a moving average of the trained network.
 
-    After each step θ_T = momentum θ_T + (1 - momentum) θ_H; every `period` steps θ_H = θ_T.
-    BatchNorm's statistics are averaged and copied too. The optimiser's state is left alone.
+    The trained network (the hare) is regularly set back to the average (the tortoise). BatchNorm's
+    statistics are averaged and copied too. The optimiser's state is left alone.
+
+    Attributes:
+        period: The steps between two returns to the average.
+        momentum: After each step, average = momentum average + (1 - momentum) network.
     """
 
     period: Int[Array, ""] = searched(200, 400, 1000, 2000, 4000, 20000, at_least=1)

@@ -13,11 +13,15 @@ from methods.reset_head import check_head, distances, mark, renew
 
 
 class Injection(Method):
-    """Once, freezes the head and adds a new one: output = old(z) + new(z) - copy(z).
+    """Plasticity injection (Nikishin et al., 2023): once, freezes the head and adds a new one.
 
-    `copy` is a frozen copy of `new` as it starts, so the output does not change at that moment.
-    The head is the last hidden layer and the output layer, and gradients reach z through all three.
-    It happens at the task boundary nearest to the share `after` of the tasks.
+        output = old(z) + new(z) - copy(z)
+
+    `copy` is a frozen copy of `new` as it starts, so the output does not change at that moment. The
+    head is the last hidden layer and the output layer, and gradients reach z through all three.
+
+    Attributes:
+        after: The share of the tasks that precede the injection, rounded to a task boundary.
     """
 
     roles: ClassVar = (core.RESETS_UNITS, core.REINITIALISES)

@@ -9,7 +9,11 @@ from core import Learner, Method, Model, searched, squared_norm, weights
 
 
 class L2Init(Method):
-    """Pulls weights and biases towards their start: a loss term strength/2 ‖θ - θ₀‖²."""
+    """L2 Init (Kumar et al., 2023): pulls weights and biases towards their initial values θ₀.
+
+    Attributes:
+        strength: The weight of the loss term strength/2 ‖θ - θ₀‖².
+    """
 
     fixed: ClassVar = {"l2": 0.0}
 

@@ -6,7 +6,7 @@ from core import Design, Method
 
 
 class LayerNorm(Method):
-    """Puts a layer norm, with learned scale and offset, before each nonlinearity."""
+    """Puts a layer norm (Ba et al., 2016), with scale and offset, before each nonlinearity."""
 
     def shape(self, design: Design) -> Design:
         return dataclasses.replace(design, layer_norm=True)

@@ -13,7 +13,11 @@ def _leaky(z: Array, slope: Float[Array, ""], key: Any) -> Array:
 
 
 class LeakyReLU(Method):
-    """h = max(z, slope z), so a unit's gradient never vanishes."""
+    """Replaces the activation by h = max(z, slope z), so that a unit's gradient never vanishes.
+
+    Attributes:
+        slope: The slope for negative z.
+    """
 
     slope: Float[Array, ""] = searched(0.01, 0.1, 0.3, 0.6, 0.9, at_least=0, at_most=1)
 

@@ -1,4 +1,4 @@
-"""Gaussian noise on every weight at every step, drawn apart from the rules that add it."""
+"""Gaussian noise for every weight at every step, shared by the methods that add it."""
 
 import functools
 import math
@@ -24,8 +24,8 @@ def draw_noise(step: Step, like: PyTree, sigma: Float[Array, ""]) -> PyTree:
     ends = np.cumsum([leaf.size for leaf in leaves])
     count, used = (int(ends[-1]) + 1) // 2, unvmap_any(sigma != 0)
 
-    # One draw for all leaves compiles once. Each branch also keeps XLA from fusing: the inner one
-    # from hashing once for each part, and the outer one from drawing once for each config.
+    # One draw for all leaves compiles once. The two `cond`s also stop XLA from fusing, which would
+    # repeat the hash for the real and the imaginary part (inner), and for each config (outer).
     def draw() -> Float[Array, " numbers"]:
         pairs = lax.cond(
             used,

@@ -10,9 +10,11 @@ from core import Dense, Design, Feedback, Learner, Method, Model, Step, layers_o
 
 
 class NormalizeProject(Method):
-    """Puts a layer norm before each nonlinearity, and holds each hidden W at its first norm.
+    """Normalize-and-Project (Lyle et al., 2024): layer norms, and weights of constant norm.
 
-    Behind a norm, growing weights only lower the effective learning rate.
+    It puts a layer norm before each nonlinearity. After each step, it rescales each hidden layer's
+    weight to its initial norm, since before a layer norm, growing weights only lower the effective
+    learning rate.
     """
 
     def shape(self, design: Design) -> Design:

@@ -4,4 +4,4 @@ from core import Method
 
 
 class Online(Method):
-    """Plain training, with nothing but the shared L2 term."""
+    """The baseline: plain training, with nothing but the shared optimisers' L2 term."""

@@ -14,9 +14,12 @@ Weight = Float[Array, "width inputs"]
 
 
 class Parseval(Method):
-    """A loss term strength (64 / width)² ‖W Wᵀ - 2 I‖² for each hidden dense layer.
+    """Parseval regularisation (Chung et al., 2024): keeps hidden dense layers near orthogonal.
 
-    Those layers start orthogonal, with gain √2.
+    Their weights W start orthogonal, with gain √2.
+
+    Attributes:
+        strength: The weight of each layer's loss term, strength (64 / width)² ‖W Wᵀ - 2 I‖².
     """
 
     strength: Float[Array, ""] = searched(1e-3, 1e-4, at_least=0)

@@ -11,7 +11,12 @@ from methods.noise import add_noise, draw_noise
 
 
 class PGD(Method):
-    """SGD with noise on the gradient: w = w - lr (g + ξ), with ξ ~ N(0, sigma²)."""
+    """Perturbed gradient descent (Zhou et al., 2019): w = w - lr (g + ξ), with Gaussian noise ξ.
+
+    Attributes:
+        lr: The learning rate.
+        sigma: The standard deviation of the noise.
+    """
 
     lr: Float[Array, ""] = searched(*LEARNING_RATES, at_least=0)
     sigma: Float[Array, ""] = searched(*SIGMAS, at_least=0)

@@ -12,11 +12,16 @@ RESET_OPTIONS: dict[str, Any] = {"zero_wins": True, "clear_moments": ("incoming"
 
 
 class ReDo(Method):
-    """Every `period` steps, resets the units whose mean |h| is low for their layer.
+    """ReDo (Sokar et al., 2023): regularly resets the dormant units.
 
     Dormancy is judged on the batch that is about to be trained on. As in the authors' code, only
     the weights' moments are zeroed and Adam's count runs on, so the next step on those weights is
     large: up to 100 times `lr` at beta1 = 0 and beta2 = 0.9999.
+
+    Attributes:
+        period: The steps between resets.
+        threshold: A unit is dormant if its mean absolute activation is at most this times its
+            layer's mean.
     """
 
     roles: ClassVar = (RESETS_UNITS,)

@@ -9,7 +9,12 @@ from methods.redo import recycle
 
 
 class ReGraMa(Method):
-    """ReDo, with a unit's activity taken as the mean absolute gradient of its incoming weights."""
+    """`ReDo`, with a unit's activity taken as the mean absolute gradient of its incoming weights.
+
+    Attributes:
+        period: The steps between resets.
+        threshold: A unit is reset if its activity is at most this times its layer's mean.
+    """
 
     roles: ClassVar = (RESETS_UNITS,)
 

@@ -8,10 +8,13 @@ from methods.reservoir import Rows
 
 
 class Replay(Method):
-    """Trains on the mean loss over the new batch and `replay_size` examples from a buffer.
+    """Experience replay (Chaudhry et al., 2019): trains on the new batch and on stored examples.
 
-    The buffer is a uniform sample of `buffer_size` examples from all earlier steps. At a
-    `replay_size` of 0, as many are replayed as a batch has.
+    The loss is one mean over both. The buffer is a uniform sample from all earlier steps.
+
+    Attributes:
+        buffer_size: The number of examples that are kept.
+        replay_size: The examples that are replayed per step. 0 means as many as a batch has.
     """
 
     buffer_size: int = option(500, static=True, at_least=1, at_most=reservoir.LARGEST)

@@ -63,8 +63,8 @@ def draw(buffer: Rows, step: Step, size: int, purpose: str) -> tuple[Rows, Bool[
     """Draws `size` stored examples without replacement, or all of them if there are fewer.
 
     Returns:
-        The rows, and which of them count. The others repeat the step's inputs, so that the model
-        never meets an empty slot.
+        The rows, and a mask of those that are stored examples. The others are padding that
+            repeats the step's inputs, so that the model never meets an empty slot.
     """
     batch = len(step.inputs)
     # The buffer is full after that many steps, and the examples of a long trial overflow int32.

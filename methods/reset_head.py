@@ -12,9 +12,12 @@ from core import Design, InputError, Learner, Method, Model, Step, parameters
 
 
 class ResetHead(Method):
-    """Between tasks, the output layer gets fresh weights and biases, and its moments start again.
+    """Resets the last layers between tasks (Nikishin et al., 2022).
 
-    With `layers` above 1, so do the incoming weights and biases of the last hidden layers.
+    They get fresh weights and biases, and the optimiser's moments for them start again.
+
+    Attributes:
+        layers: How many layers are reset. 1 is the output layer, and 2 adds the last hidden layer.
     """
 
     roles: ClassVar = (core.REINITIALISES,)
@@ -44,7 +47,7 @@ def check_head(method: str, design: Design) -> None:
 
 
 def distances(model: Model) -> list[int]:
-    """Returns how far each hidden layer is from the head, from 1. Each head has a last layer."""
+    """Returns each hidden layer's distance from the head: 1 for the last before an output layer."""
     leaves, structure = jax.tree.flatten(model)
     numbered, found = structure.unflatten(range(len(leaves))), []
     head = set(jax.tree.leaves(numbered.output_layers()))

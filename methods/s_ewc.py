@@ -8,7 +8,18 @@ from methods.consolidation import Consolidation
 
 
 class StreamingEWC(Consolidation):
-    """Pulls each weight towards its moving average, with importance Ω = E[g²]."""
+    """Streaming elastic weight consolidation, after Kirkpatrick et al. (2017).
+
+    With E a bias-corrected moving average:
+
+        w = w - lr (g + kappa Ω (w - E[w])),    Ω = E[g²]
+
+    Attributes:
+        lr: The learning rate.
+        kappa: The strength of the pull towards the weights' average.
+        beta_weight: The decay of the weights' average.
+        beta_importance: The decay of the average in the importance Ω.
+    """
 
     def importance(self) -> optax.GradientTransformation:
         squared = optax.stateless_with_tree_map(lambda g, _: jnp.square(g))

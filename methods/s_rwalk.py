@@ -22,13 +22,22 @@ class Walk(NamedTuple):
 
 
 class StreamingRWalk(Consolidation):
-    """Pulls each weight towards its moving average, with an importance that joins EWC's and SI's.
+    """Streaming Riemannian walk, after Chaudhry et al. (2018). It joins EWC's importance and SI's.
 
-    Ω = E[f] + score, where Δ is the previous step's w (0 at first) minus this step's.
+    E is a bias-corrected moving average, F the uncorrected average of f before this step, and Δ the
+    previous step's w (0 at first) minus this step's:
 
-    In the authors' code f = w², and score = ½ max(0, g Δ / (½ F Δ² + damping)), with F the
-    uncorrected average of f before this step. With `rule="paper"` f = g², E[g Δ] replaces g Δ,
-    and half of the previous score is added.
+        w = w - lr (g + kappa Ω (w - E[w])),    Ω = E[f] + score
+        score = ½ max(0, g Δ / (½ F Δ² + damping))
+
+    Attributes:
+        lr: The learning rate.
+        kappa: The strength of the pull towards the weights' average.
+        beta_weight: The decay of the weights' average.
+        beta_importance: The decay of the averages in the importance Ω.
+        damping: Keeps the denominator of the score above 0.
+        rule: `code` follows the authors' code, where f = w². Under `paper`, f = g², `E[g Δ]`
+            replaces g Δ, and half of the previous score is added.
     """
 
     damping: Float[Array, ""] = option(1e-3, at_least=0)

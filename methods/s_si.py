@@ -12,11 +12,19 @@ from methods.consolidation import Consolidation
 
 
 class StreamingSI(Consolidation):
-    """Pulls each weight towards its moving average, by how much its moves have lowered the loss.
+    """Streaming synaptic intelligence, after Zenke et al. (2017).
 
-    Ω = E[g Δ] / (E[Δ]² + damping), where Δ is the previous step's w minus this step's.
+    A weight's importance Ω is how much its moves have lowered the loss. E is a bias-corrected
+    moving average, and Δ the previous step's w (0 at first, as in the authors' code) minus this w:
 
-    As in the authors' code, the previous w is 0 at the first step.
+        w = w - lr (g + kappa Ω (w - E[w])),    Ω = E[g Δ] / (E[Δ]² + damping)
+
+    Attributes:
+        lr: The learning rate.
+        kappa: The strength of the pull towards the weights' average.
+        beta_weight: The decay of the weights' average.
+        beta_importance: The decay of the averages in Ω.
+        damping: Keeps the denominator of Ω above 0.
     """
 
     damping: Float[Array, ""] = option(1e-3, at_least=0)

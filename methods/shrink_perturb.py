@@ -10,9 +10,13 @@ from core import REINITIALISES, Learner, Method, Step, parameters, searched
 
 
 class ShrinkPerturb(Method):
-    """Between tasks, mixes every parameter with a fresh one: θ = shrink θ + noise θ_fresh.
+    """Shrink & Perturb (Ash and Adams, 2020): between tasks, θ = shrink θ + noise θ_fresh.
 
     As in the authors' code, BatchNorm's statistics and the optimiser start afresh.
+
+    Attributes:
+        shrink: The factor on the trained parameters θ.
+        noise: The factor on the newly initialised parameters θ_fresh.
     """
 
     fixed: ClassVar = {"l2": 0.0}

@@ -11,7 +11,15 @@ from methods.noise import add_noise, draw_noise
 
 
 class ShrinkPerturbStep(Method):
-    """At every step, w = (1 - lr weight_decay) w - lr (g + ξ), with ξ ~ N(0, sigma²)."""
+    """Shrink & Perturb (Ash and Adams, 2020) at every step, with Gaussian noise ξ.
+
+        w = (1 - lr weight_decay) w - lr (g + ξ)
+
+    Attributes:
+        lr: The learning rate.
+        sigma: The standard deviation of the noise.
+        weight_decay: The weight decay, per unit of learning rate.
+    """
 
     lr: Float[Array, ""] = searched(*LEARNING_RATES, at_least=0)
     sigma: Float[Array, ""] = searched(*SIGMAS, at_least=0)

@@ -1,4 +1,4 @@
-"""The exact lengths of any number of silences per unit, in arrays of a fixed size."""
+"""SNR's record of each unit's silences (runs of steps without firing), in fixed-size arrays."""
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -8,13 +8,14 @@ SIZE = 1024
 
 
 class Silences(eqx.Module):
-    """Short silences are counted by their length, and long ones are listed.
+    """A histogram of the lengths of short silences, and a list of the lengths of long ones.
 
-    Filling the list takes over a million steps. After that, the latest long ones stand for all.
+    Filling the list takes over a million steps. After that, the latest long silences stand for all.
 
     Attributes:
-        counts: In column k, the silences of k + 1 steps. The last has all from `SIZE` steps on.
-        long: The lengths of those.
+        counts: Column k counts the silences of k + 1 steps. The last counts the long silences,
+            which have `SIZE` steps or more.
+        long: The lengths of the long silences.
     """
 
     counts: Int[Array, "units size"]

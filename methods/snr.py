@@ -32,14 +32,18 @@ class SNRState(eqx.Module):
 
 
 class SNR(Method):
-    """Resets a unit, as CBP does, once it has been silent for unusually long by its own record.
+    """Self-Normalized Resets (Farias and Jozefiak, 2025): resets units that stay silent too long.
 
-    A unit is silent in a batch with no positive activation. Every `update_every` tasks, its
-    threshold T falls to the `quantile` of its recorded silences if that is below T, and doubles if
-    not. It then stays at most `cap`, but at least 100. A silence that ends in a reset is recorded
-    too, and one longer than `cap` is not. Adam's count runs on.
+    A unit is silent in a batch with no positive activation, and is reset once a silence reaches the
+    unit's own threshold. Adam's count runs on. Every `update_every` tasks, the threshold falls to a
+    quantile of the unit's recorded silences if that is lower, and doubles if not. It then stays at
+    most `cap`, but at least 100. All lengths are in examples.
 
-    All lengths are in examples. At 0, `first_threshold` is ten batches and `cap` is one task.
+    Attributes:
+        quantile: That quantile. A silence that ends in a reset is recorded too.
+        update_every: The tasks between updates of the thresholds.
+        first_threshold: The threshold before the first update. 0 means ten batches.
+        cap: The largest threshold, and the longest silence that is recorded. 0 means one task.
     """
 
     version: ClassVar = 2

@@ -12,10 +12,14 @@ Vectors = tuple[Float[Array, " outputs"], Float[Array, " inputs"]]
 
 
 class Spectral(Method):
-    """A loss term strength Σ ((σ² - 1)² + ‖b‖⁴) over the layers, the head included.
+    """Spectral regularisation (Lewandowski et al., 2025): keeps each layer's spectral norm near 1.
 
-    σ is a weight's largest singular value, tracked by one power iteration per step. Each scale γ
-    of a norm adds (γ² - 1)².
+    Each layer, the head included, adds (σ² - 1)² + ‖b‖⁴ to a penalty. b is its bias, and σ its
+    weight's largest singular value, tracked by one power iteration per step. Each scale γ of a norm
+    adds (γ² - 1)².
+
+    Attributes:
+        strength: The weight of the penalty in the loss.
     """
 
     fixed: ClassVar = {"l2": 0.0}

@@ -14,7 +14,7 @@ from core import Feedback, Learner, Method, Model, Step, parameters
 
 DISCOUNTS = (0.9, 0.99, 0.999, 0.9999, 0.99999, 0.999999)
 TINY = 1e-8
-"""The first sigma, the scale of a tuner, and what is added to denominators."""
+"""The initial `sigma`, the factor on each tuner's scale, and what is added to denominators."""
 
 
 class TRACState(eqx.Module):
@@ -31,10 +31,13 @@ class TRACState(eqx.Module):
 
 
 class TRAC(Method):
-    """θ = θ₀ + max(S, 0) Δ, where Δ sums the optimiser's updates and S tunes itself.
+    """TRAC (Muppidi et al., 2024): tunes how far the parameters θ move from their start θ₀.
 
-    S grows while the gradient asks for more of Δ, and shrinks when it asks for less. Once it is
-    negative, θ stays at θ₀ for good, which small batches make likely.
+        θ = θ₀ + max(S, 0) Δ
+
+    Δ sums the optimiser's updates. S grows while the gradient favours a larger Δ, and shrinks
+    otherwise. Once S is negative, θ stays at θ₀ for good, which small batches make likely. The
+    method has no hyperparameters.
     """
 
     def init(self, model: Model) -> TRACState:

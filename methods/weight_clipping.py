@@ -10,10 +10,13 @@ from core import Feedback, Layer, Learner, Method, Step, map_layers, searched
 
 
 class WeightClipping(Method):
-    """After each step, clamps a layer's weights and biases to ±kappa √(3 v).
+    """Weight clipping (Elsayed et al., 2024): after each step, clamps weights and biases.
 
-    v is the variance of the layer's initial weights, so √(3 v) is the bound of the uniform
-    initialiser that has it. Norm parameters are exempt.
+    The bound is ±kappa √(3 v), where v is the variance of the layer's initial weights. Norm layers
+    are exempt.
+
+    Attributes:
+        kappa: The bound, as a multiple of that of a uniform initialiser with variance v.
     """
 
     kappa: Float[Array, ""] = searched(1.0, 2.0, 3.0, 4.0, 5.0, at_least=0)

@@ -1,4 +1,4 @@
-"""Shows any pytree of parameters as a model, so that the engine's code can read its units."""
+"""Presents any pytree of parameters as a model, so that the engine's code can read its units."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -45,11 +45,23 @@ def diagnostics(
     initial: PyTree = None,
     gradients: PyTree = None,
 ) -> dict[str, Float[Array, ""]]:
-    """Returns the usual signs of lost plasticity, as a launch records them.
+    """Computes the usual signs of lost plasticity, as `core.Diagnostics` does in a launch.
 
-    They are `dormant_share`, `dead_share`, `effective_rank`, `stable_rank` and `weight_norm`. With
-    the `initial` parameters there is also `distance_from_init`, and with `gradients`,
-    `gradient_norm`. Norm layers are left out, as in `l2_init`.
+    The norms and the distance leave out norm layers, as `l2_init` does.
+
+    Args:
+        params: Any pytree of parameters.
+        units: The layers of units, from input to output: see `core.UnitPaths.find`.
+        activations: One array for each layer of `units`, with the batch first and channels last.
+        initial: The initial parameters. They add `distance_from_init` to the result.
+        gradients: The gradients. They add `gradient_norm` to the result.
+
+    Returns:
+        Scalars named `dormant_share`, `dead_share`, `effective_rank`, `stable_rank` and
+            `weight_norm`. The ranks are those of the last layer's activations.
+
+    Raises:
+        InputError: The activations or the parameters do not fit the units.
     """
     checked_units(params, units, activations)
     optional = {"distance_from_init": initial, "gradient_norm": gradients}
@@ -62,7 +74,7 @@ def diagnostics(
 
 
 def widened(tree: PyTree) -> PyTree:
-    """The tree with its 16-bit floats in 32 bits: in 16, a slow moving average stands still."""
+    """Casts a tree's 16-bit floats to 32 bits: in 16, a slow moving average would not move."""
 
     def widen(leaf: Any) -> Any:
         narrow = eqx.is_inexact_array(leaf) and leaf.dtype.itemsize < 4
@@ -83,7 +95,7 @@ def is_masked(params: PyTree, path: str) -> bool:
 
 
 def own_units(params: PyTree, units: Sequence[UnitPaths]) -> dict[int, UnitPaths]:
-    """The layers of units, by their places, without what belongs to another partition."""
+    """Returns the layers of units by index, without what `optax.partition` has masked out."""
     own = {}
     for place, layer in enumerate(units):
         masked = {path: part for path, part in layer.arrays if is_masked(params, path)}
@@ -104,7 +116,7 @@ def own_units(params: PyTree, units: Sequence[UnitPaths]) -> dict[int, UnitPaths
 def checked_units(
     params: PyTree, units: Sequence[UnitPaths], activations: Activations
 ) -> tuple[list[UnitPaths], list[Hidden], list[Array]]:
-    """The `own_units` as paths and as layers, and their activations, which are checked."""
+    """Returns the paths, the `Hidden` and the checked activations of each of the `own_units`."""
     if not isinstance(activations, Sequence) or len(activations) != len(units):
         raise InputError(f"activations must be a list of {len(units)} arrays, one for each layer.")
     own = own_units(params, units)

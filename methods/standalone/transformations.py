@@ -54,20 +54,48 @@ def cbp(
     seed: ArrayLike = 0,
     mask: Mask = True,
 ) -> Transformation:
-    """Continual backpropagation: after each update, replaces a few of the least useful units.
+    """Adds continual backpropagation: after each update, replaces a few of the least useful units.
 
-    Its `update` takes `activations=`: those of the pass that gave the gradients, one array for each
-    layer of `units`, with channels last. Wrap `standalone.adam`, and not Optax's, if Adam's bias
-    correction should start again for a replaced unit, as it does in the authors' code.
+    Wrap `standalone.adam`, and not Optax's, if Adam's bias correction should start again for a
+    replaced unit, as it does in the authors' code. `methods.CBP` states the rule.
 
     Args:
         optimizer: Any Optax optimiser.
         units: The layers of units, from input to output: see `core.UnitPaths.find`.
-        replacement_rate, maturity, decay, utility: See `methods.CBP`.
+        replacement_rate: The share of a layer's mature units that is replaced per update.
+        maturity: The updates for which a new unit cannot be replaced.
+        decay: The decay of the utility's moving average.
+        utility: `contribution` or `adaptable`.
         initializer: Draws a weight, given a key and its shape. By default it is LeCun normal.
         seed: Fixes the fresh weights, which depend on it and on the step.
-        mask: Which arrays the method may change: a tree of truth values, a prefix of one, or a
-            function of the parameters that returns one. What `optimizer` freezes needs no mask.
+        mask: Which arrays the method may change: a tree of booleans, a prefix of one, or a function
+            of the parameters that returns one. What `optimizer` freezes needs no mask.
+
+    Returns:
+        A transformation whose `update` also takes `activations=`, from the pass that gave the
+            gradients. They are one array for each layer of `units`, with channels last.
+
+    Raises:
+        InputError: A hyperparameter is not valid.
+
+    Example:
+        ```python
+        import jax, jax.numpy as jnp, optax
+        import core
+        from methods import standalone
+
+        params = {"a": {"kernel": jnp.ones((4, 2))}, "b": {"kernel": jnp.ones((2, 1))}}
+        units = [core.UnitPaths.find(params, "a", "b", layout="in_out")]
+        optimizer = standalone.cbp(standalone.adam(units, 1e-3), units, replacement_rate=1e-4)
+
+        @jax.jit
+        def step(params, state, gradients, hidden):
+            updates, state = optimizer.update(gradients, state, params, activations=[hidden])
+            return optax.apply_updates(params, updates), state
+
+        gradients, hidden = optax.tree.ones_like(params), jnp.ones((8, 2))
+        params, state = step(params, optimizer.init(params), gradients, hidden)
+        ```
     """
     values = {"replacement_rate": replacement_rate, "maturity": maturity, "decay": decay}
     method, reset = _method(CBP, **values, utility=utility), resetter(optimizer, initializer, seed)
@@ -109,11 +137,39 @@ def redo(
     seed: ArrayLike = 0,
     mask: Mask = True,
 ) -> Transformation:
-    """ReDo: after every `period` updates, resets the units whose mean |h| is low for their layer.
+    """Adds ReDo: after every `period` updates, resets the dormant units.
 
-    Its `update` takes `activations=`, as for `cbp`. It may also be a function of the updated
-    parameters that returns them, which then runs only when a reset is due.
-    The other arguments are those of `cbp` and of `methods.ReDo`.
+    Args:
+        optimizer: Any Optax optimiser.
+        units: The layers of units, from input to output: see `core.UnitPaths.find`.
+        period: The updates between resets.
+        threshold: A unit is dormant if its mean absolute activation is at most this times its
+            layer's mean.
+        initializer: Draws a weight, given a key and its shape. By default it is LeCun normal.
+        seed: Fixes the fresh weights, which depend on it and on the step.
+        mask: Which arrays the method may change, as in `cbp`.
+
+    Returns:
+        A transformation whose `update` also takes `activations=`, as in `cbp`. They may also be a
+            function of the updated parameters, which then runs only when a reset is due.
+
+    Raises:
+        InputError: A hyperparameter is not valid.
+
+    Example:
+        ```python
+        import jax, jax.numpy as jnp, optax
+        import core
+        from methods import standalone
+
+        params = {"a": {"kernel": jnp.ones((4, 2))}, "b": {"kernel": jnp.ones((2, 1))}}
+        units = [core.UnitPaths.find(params, "a", "b", layout="in_out")]
+        optimizer = standalone.redo(optax.sgd(0.1), units, period=1)
+        state, gradients = optimizer.init(params), optax.tree.ones_like(params)
+        hidden = jnp.array([[3.0, 0.0]])  # The second unit is dormant.
+        updates, state = jax.jit(optimizer.update)(gradients, state, params, activations=[hidden])
+        assert state.units_reset == 1
+        ```
     """
     method = _method(ReDo, period=period, threshold=threshold)
     reset = resetter(optimizer, initializer, seed, **RESET_OPTIONS)
@@ -141,9 +197,37 @@ def shrink_perturb(
     seed: ArrayLike = 0,
     mask: Mask = True,
 ) -> Transformation:
-    """Shrink & Perturb: at a task's end, θ = shrink θ + noise θ_fresh, and the optimiser restarts.
+    """Adds Shrink & Perturb: at a task's end, θ = shrink θ + noise θ_fresh.
 
-    Its `update` takes `task_ends=`, a truth value. `draw` makes fresh parameters from a key.
+    The optimiser's state then starts afresh.
+
+    Args:
+        optimizer: Any Optax optimiser.
+        draw: Makes newly initialised parameters θ_fresh from a random key.
+        shrink: The factor on the trained parameters.
+        noise: The factor on the fresh parameters.
+        seed: Fixes the fresh parameters, which depend on it and on the step.
+        mask: Which arrays the method may change, as in `cbp`.
+
+    Returns:
+        A transformation whose `update` also takes `task_ends=`, true at a task's last update.
+
+    Raises:
+        InputError: A hyperparameter is not valid.
+
+    Example:
+        ```python
+        import jax, jax.numpy as jnp, optax
+        from methods import standalone
+
+        def draw(key):
+            return {"w": jax.random.normal(key, (2,))}
+
+        params = {"w": jnp.ones(2)}
+        optimizer = standalone.shrink_perturb(optax.sgd(0.1), draw, shrink=0.4, noise=0.1)
+        state, gradients = optimizer.init(params), optax.tree.ones_like(params)
+        updates, state = jax.jit(optimizer.update)(gradients, state, params, task_ends=True)
+        ```
     """
     method = _method(ShrinkPerturb, shrink=shrink, noise=noise)
 
@@ -169,10 +253,34 @@ def hare_tortoise(
     momentum: ArrayLike = 0.999,
     mask: Mask = True,
 ) -> Transformation:
-    """Hare & Tortoise: every `period` updates, the parameters return to their moving average.
+    """Adds Hare & Tortoise: every `period` updates, the parameters return to their moving average.
 
     Evaluate that average, which is `state.memory`, and not the parameters. It has 32 bits where
     they have 16.
+
+    Args:
+        optimizer: Any Optax optimiser.
+        period: The updates between two returns to the average.
+        momentum: The decay of the average.
+        mask: Which arrays the method may change, as in `cbp`.
+
+    Returns:
+        An Optax transformation.
+
+    Raises:
+        InputError: A hyperparameter is not valid.
+
+    Example:
+        ```python
+        import jax, jax.numpy as jnp, optax
+        from methods import standalone
+
+        params = {"w": jnp.ones(2)}
+        optimizer = standalone.hare_tortoise(optax.sgd(0.1), period=1000, momentum=0.999)
+        state, gradients = optimizer.init(params), optax.tree.ones_like(params)
+        updates, state = jax.jit(optimizer.update)(gradients, state, params)
+        params_to_evaluate = state.memory
+        ```
     """
     method = _method(HareTortoise, period=period, momentum=momentum)
 
@@ -190,10 +298,32 @@ def hare_tortoise(
 def l2_init(
     optimizer: Optimizer, *, strength: ArrayLike = 1e-2, mask: Mask = True
 ) -> Transformation:
-    """L2 Init: adds the gradient of strength/2 ‖θ - θ₀‖² before the optimiser sees it.
+    """Adds L2 Init: the gradient of strength/2 ‖θ - θ₀‖² joins the gradients before the optimiser.
 
     θ₀ is what `init` is given. Norm layers are left out: Equinox's by their type, and Flax's by
     their array named `scale`.
+
+    Args:
+        optimizer: Any Optax optimiser.
+        strength: The weight of that term.
+        mask: Which arrays are pulled towards θ₀, as in `cbp`.
+
+    Returns:
+        An Optax transformation.
+
+    Raises:
+        InputError: `strength` is not valid.
+
+    Example:
+        ```python
+        import jax, jax.numpy as jnp, optax
+        from methods import standalone
+
+        params = {"w": jnp.ones(2)}
+        optimizer = standalone.l2_init(optax.sgd(0.1), strength=0.01)
+        state, gradients = optimizer.init(params), optax.tree.ones_like(params)
+        updates, state = jax.jit(optimizer.update)(gradients, state, params)
+        ```
     """
     method = _method(L2Init, strength=strength)
     wrapped = wrap(optimizer, lambda params, state, _: (params, state), mask, _copy)
@@ -217,14 +347,35 @@ def weight_clipping(
     gain: float = 1.0,
     mask: Mask = True,
 ) -> Transformation:
-    """Weight clipping: after each update, clamps weights and biases to ±kappa √(3 gain / fan-in).
+    """Adds weight clipping: after each update, clamps weights and biases.
+
+    The bound is ±kappa √(3 gain / fan-in).
 
     Args:
         optimizer: Any Optax optimiser.
-        layers, layout: The layers' paths and their weights' layout: see `core.UnitPaths.find`.
-        kappa: The bound, in units of the uniform initialiser's.
+        layers: The paths of the layers to clip, as in `core.UnitPaths.find`.
+        layout: `out_in` for Equinox's weights, or `in_out` for Flax's.
+        kappa: The bound, as a multiple of a uniform initialiser's.
         gain: The initial weights' variance times the fan-in: 1 for Flax's, 1/3 for Equinox's.
-        mask: See `cbp`.
+        mask: Which arrays the method may change, as in `cbp`.
+
+    Returns:
+        An Optax transformation.
+
+    Raises:
+        InputError: `kappa` is not valid.
+
+    Example:
+        ```python
+        import jax, jax.numpy as jnp, optax
+        from methods import standalone
+
+        params = {"a": {"kernel": jnp.full((3, 1), 5.0)}}
+        optimizer = standalone.weight_clipping(optax.sgd(0.5), ["a"], layout="in_out", kappa=2.0)
+        state, gradients = optimizer.init(params), optax.tree.ones_like(params)
+        updates, state = jax.jit(optimizer.update)(gradients, state, params)
+        assert optax.apply_updates(params, updates)["a"]["kernel"].max() == 2
+        ```
     """
     method = _method(WeightClipping, kappa=kappa)
 
@@ -249,7 +400,18 @@ def adam(
     b2: ArrayLike = 0.999,
     eps: ArrayLike = 1e-8,
 ) -> Transformation:
-    """Adam for `cbp` to wrap. A replaced unit's bias correction counts from its replacement."""
+    """Makes an Adam for `cbp` to wrap, whose bias correction restarts for each replaced unit.
+
+    Args:
+        units: The layers of units that `cbp` is given.
+        learning_rate: The learning rate, as a number and not a schedule.
+        b1: The decay of the first moment.
+        b2: The decay of the second moment.
+        eps: Added to the root of the second moment.
+
+    Returns:
+        An Optax transformation.
+    """
     values: Any = {"lr": learning_rate, "l2": 0.0, "beta1": b1, "beta2": b2, "eps": eps}
     inner = optax.with_extra_args_support(core.Adam(**values).transformation())
 

@@ -22,13 +22,13 @@ class State(NamedTuple):
     """The state of each transformation here that wraps an optimiser.
 
     Attributes:
-        steps: The updates done. A batch with a non-finite gradient is none, and nor is one that
-            `optax.MultiSteps` only accumulates.
+        steps: The number of updates. A batch does not count if its gradient is not finite, or if
+            `optax.MultiSteps` only accumulates it.
         inner: The state of the wrapped optimiser.
         memory: The method's own state. For `hare_tortoise`, it is the parameters to evaluate.
         units_reset: How many units have been reset so far.
-        frozen: For each array, whether the optimiser held it still against a gradient, while it
-            moved other arrays.
+        frozen: For each array, whether the optimiser freezes it. That is inferred when the array
+            gets a gradient but a zero update, while other arrays move.
     """
 
     steps: Int[Array, ""]
@@ -42,7 +42,7 @@ class Update(NamedTuple):
     """What a method is told about the update that it follows.
 
     Attributes:
-        counts: Whether it is one of `State.steps`.
+        counts: Whether the update counts in `State.steps`.
         fixed: For each array of the parameters, whether the method must leave it as it is.
         given: The keyword argument that the method reads.
     """
@@ -66,7 +66,10 @@ def wrap(
     reads: str | None = None,
     arguments: Callable[[State], dict[str, Any]] = lambda _: {},
 ) -> Transformation:
-    """Follows each update by `after`, in 32 bits or more, and returns their joint move."""
+    """Wraps an optimiser so that `after` edits the parameters after each of its updates.
+
+    `after` works in 32 bits or more. The transformation returns both changes as one update.
+    """
     if isinstance(optimizer, optax.MultiSteps):  # Optax would drop its keyword arguments.
         optimizer = Transformation(optimizer.init, optimizer.update)  # pyright: ignore
     inner = optax.with_extra_args_support(optimizer)

@@ -24,7 +24,9 @@ class UPGDState(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class GatedDescent:
-    """Steps in which noise, and the gradient too if `protecting`, are scaled by 1 - Ū.
+    """UPGD's update: the noise, and the gradient too if `protecting`, is scaled by a gate 1 - Ū.
+
+    Ū is the utility, scaled to (0, 1): see `upgd_w`.
 
     Attributes:
         feature: Whether utility belongs to hidden units, which needs a `Model`.

@@ -22,9 +22,10 @@ def upgd_w(
     corrected_maximum: bool = False,
     seed: int | Array = 0,
 ) -> optax.GradientTransformationExtraArgs:
-    """UPGD with weight decay (Elsayed and Mahmood, 2024): first order and weight-wise.
+    """Makes an Optax optimiser of UPGD with weight decay (Elsayed and Mahmood, 2024).
 
-    Useful weights are shielded from change, and the others are perturbed:
+    It is the first-order, weight-wise variant. U estimates how much the loss would rise without a
+    weight. Weights with a high U are protected from change, and the others are perturbed:
 
         U = β U - (1 - β) g w
         Ū = sigmoid(U / (1 - βᵗ) / |max U|)
@@ -34,15 +35,18 @@ def upgd_w(
     `noise=`, a tree of standard normal values, to use them in place of its own draw.
 
     Args:
-        learning_rate: α, or a schedule.
-        sigma: σ.
-        beta_utility: β.
-        weight_decay: λ.
+        learning_rate: The learning rate α, or a schedule.
+        sigma: The noise's standard deviation σ.
+        beta_utility: The decay β of the utility's moving average.
+        weight_decay: The weight decay λ.
         protecting: If false, 1 - Ū scales the noise alone.
         local: Divides by the norm along each array's last axis, and not by the maximum.
         corrected_maximum: Divides the maximum by 1 - βᵗ too, as the paper's Algorithm 1 does.
             The authors' code does not.
         seed: Fixes the noise, which is a function of the seed and the step.
+
+    Returns:
+        An Optax transformation.
 
     Examples:
         >>> import jax, jax.numpy as jnp, optax

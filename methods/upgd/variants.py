@@ -16,7 +16,7 @@ from methods.upgd.rule import GatedDescent
 
 
 class Departures(NamedTuple):
-    """How a variant departs from UPGD-W. Its name lists the departures in this order."""
+    """How a variant differs from UPGD-W. Each true field is a suffix of its name, in this order."""
 
     second_order: bool = False
     feature: bool = False
@@ -31,7 +31,19 @@ class Departures(NamedTuple):
 
 
 class UPGD(Method):
-    """Shields useful weights and perturbs the others. `upgd_w` states the rule."""
+    """Utility-based perturbed gradient descent (Elsayed and Mahmood, 2024).
+
+    It protects useful weights from change, and perturbs the others. `upgd_w` states the rule.
+
+    Attributes:
+        variant: Which of the 32 variants this class is.
+        lr: The learning rate.
+        sigma: The standard deviation of the noise.
+        beta_utility: The decay of the utility's moving average.
+        weight_decay: The weight decay, per unit of learning rate.
+        corrected_maximum: Whether the largest utility is bias-corrected, as in the paper's
+            Algorithm 1. In the authors' code it is not.
+    """
 
     variant: ClassVar[Departures] = Departures()
 
@@ -88,7 +100,10 @@ class UPGD(Method):
 
 
 class AdamUPGD(UPGD):
-    """Descends along E[g] / (√E[g²] + eps). The authors' code takes twice the step."""
+    """UPGD with Adam's direction in place of the gradient.
+
+    The step is multiplied by `step_factor`, which is 2 as in the authors' code.
+    """
 
     variant: ClassVar = Departures(adam=True)
 
@@ -114,3 +129,4 @@ VARIANTS: dict[str, type[UPGD]] = {
     variant.name: _method(variant)
     for variant in itertools.starmap(Departures, itertools.product((False, True), repeat=5))
 }
+"""All 32 variants of UPGD, by the names that `methods=` takes."""
