@@ -33,8 +33,9 @@ SHIFTS: dict[str, type[Shift]] = {
     "renamed_tokens": RenamedTokens,
     "domains": Domains,
 }
+"""The built-in shifts, by the names that `streams=` takes."""
 MODELS = models.MODELS | {"gaussian_actor_critic": GaussianActorCritic}
-"""Every built-in model: those of `core`, and those that only suit one kind of stream."""
+"""The built-in models, by the names that `model=` takes."""
 
 __all__ = [
     "MODELS",

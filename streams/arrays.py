@@ -32,7 +32,7 @@ class ArrayStream(Stream):
         dataset: The targets and the splits. Indices count training examples, then test examples.
         prepared: The data set's inputs, as the device gets them.
         validation: The share of the training examples that is held out.
-        evaluation: The most examples of each split that a task ends with; None for no limit.
+        evaluation: The most examples of each split that are scored per task; None for no limit.
         transition: The share of each task over which batches pass from the previous task to it.
     """
 

@@ -81,7 +81,7 @@ def prepare(dataset: Dataset, pool: int = 1, scaling: str = "standard") -> Examp
 
 
 def prepare_tokens(dataset: Dataset, pool: int = 1) -> Examples:
-    """The same for a model with `integer_inputs`: as int32, and not scaled."""
+    """Returns the training and test inputs for a model with `integer_inputs`: unscaled int32."""
     inputs = _pooled(np.concatenate([dataset.train_inputs, dataset.test_inputs]), pool)
     wrong = (inputs != np.round(inputs)) | (inputs < 0) | (inputs >= _LARGEST_TOKEN)
     if wrong.any():

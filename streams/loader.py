@@ -22,9 +22,12 @@ class LoadedBlock:
     """Consecutive steps of one task.
 
     Attributes:
-        start, stop: The steps done before and after it, over all tasks.
-        starts_task, ends_task: Whether it holds the task's first step, and its last.
-        task, task_steps: The task's index, and its whole length.
+        start: The steps done before the block, over all tasks.
+        stop: The steps done after it.
+        starts_task: Whether it holds the task's first step.
+        ends_task: Whether it holds the task's last step.
+        task: The task's index.
+        task_steps: The length of the whole task.
         batches: One entry per seed.
         evaluations: One entry per seed if the block ends a task, else empty.
     """

@@ -21,7 +21,11 @@ class Add(View):
 
 @dataclasses.dataclass(frozen=True)
 class Offset(Shift):
-    """Each task after the first adds an offset to the inputs, normal with deviation `scale`."""
+    """A shift in which each task after the first adds its own random vector to all inputs.
+
+    Attributes:
+        scale: The standard deviation of the vector's elements, which are normal with mean 0.
+    """
 
     scale: float = 2.0
 

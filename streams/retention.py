@@ -149,6 +149,6 @@ def _contradiction(stream: Stream) -> tuple[int, int] | None:
 
 
 def _presentation(task: Task) -> int:
-    """A hash of what tells a network, or its masked head, which task it is on."""
+    """A hash of a task's view and class mask, by which a network could tell it from others."""
     leaves, structure = jax.tree.flatten((task.view, task.class_mask))
     return hash((structure, *(np.asarray(leaf).tobytes() for leaf in leaves)))

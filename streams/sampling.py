@@ -17,7 +17,10 @@ Draw = Callable[[Task, int, int, int, int], Batches]
 
 
 def epochs(size: int, seed: int, index: int, first: int, last: int) -> Int[np.ndarray, " chosen"]:
-    """Returns places `first` to `last` of task `index`'s reshuffled epochs over `size` examples."""
+    """Returns positions `first` to `last` of an endless series of shuffles of `range(size)`.
+
+    The shuffles depend on the seed and on the task's `index`.
+    """
     orders = [
         host_generator(seed, "order", index, epoch).permutation(size)
         for epoch in range(first // size, math.ceil(last / size))

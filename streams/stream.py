@@ -126,7 +126,7 @@ class Stream(abc.ABC):
 
     @property
     def vocabulary(self) -> int:
-        """For a model that takes tokens, the largest one plus one."""
+        """For a model that takes tokens, the largest token plus one."""
         return int(self.examples.inputs.max()) + 1
 
     @property

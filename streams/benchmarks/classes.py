@@ -67,8 +67,12 @@ class ClassPairs(Shift):
 class ClassIncremental(Shift):
     """Class-incremental CIFAR-100 (Dohare et al., 2024): each task adds an equal share of classes.
 
-    It trains on all classes so far, and the logits of the others are masked. Every task has the
-    same number of epochs, so `steps` is the last one's length. A schedule restarts in each task.
+    A task trains on all classes so far, and the logits of the others are masked. Every task has the
+    same number of epochs, so `steps` is the last task's length. A learning-rate schedule restarts
+    in each task.
+
+    Attributes:
+        augment: Whether training images are flipped, cropped and rotated by up to 15°.
     """
 
     score_rule: ClassVar = "final"
@@ -97,8 +101,10 @@ class ClassIncremental(Shift):
 class Split(Shift):
     """Split MNIST: the classes come in `tasks` disjoint groups, on one head with nothing masked.
 
-    A task trains and is scored on its own group alone. The classes come in the order of their
-    labels, or with `shuffle` in one that the seed draws.
+    A task trains and is scored on its own group alone.
+
+    Attributes:
+        shuffle: Whether each seed shuffles the classes. Otherwise they come in order of label.
     """
 
     shuffle: bool = False

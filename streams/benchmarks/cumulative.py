@@ -16,9 +16,9 @@ class WarmStart(Shift):
     """Trains on a part of the data, and in the last task on all of it (Ash and Adams, 2020).
 
     Attributes:
-        share: That part.
-        length: The steps on it, as a multiple of the last task's `steps`.
-        noise: The share of its labels that is wrong.
+        share: The share of the training examples that the tasks before the last use.
+        length: The length of each of those tasks, as a multiple of the last task's `steps`.
+        noise: The share of wrong labels in those tasks.
         augment: Whether training images are flipped and cropped.
     """
 
@@ -52,7 +52,7 @@ class WarmStart(Shift):
 
 @dataclasses.dataclass(frozen=True)
 class Growing(Shift):
-    """Task k trains on the first k of `tasks` equal chunks of the data (Lee et al., 2024).
+    """Each task adds one of `tasks` equal chunks of data to the training set (Lee et al., 2024).
 
     Every task has the same number of epochs, so `steps` is the last one's length.
 

@@ -11,9 +11,12 @@ from streams.shifts import Shift, Task
 
 @dataclasses.dataclass(frozen=True)
 class RandomLabels(Shift):
-    """Every task has the same few examples, and shuffles their labels among them.
+    """Random labels (Kumar et al., 2023): each task shuffles the labels of the same few examples.
 
     Such labels can only be memorised, so there is no validation or test set.
+
+    Attributes:
+        examples: The number of training examples.
     """
 
     metric: ClassVar = "online_accuracy"

@@ -59,9 +59,13 @@ class SlowBits(View):
 
 @dataclasses.dataclass(frozen=True)
 class SlowRegression(Shift):
-    """A fixed teacher labels 20 bits. Each task redraws the first 15, and each step the others.
+    """Slowly-changing regression (Dohare et al., 2024), which runs on `dataset=bits`.
 
-    With `flip_one`, a task inverts just one of the 15. It runs on `dataset=bits`.
+    A fixed random network gives the target for an input of 20 bits. Each task redraws the first 15
+    bits, and each example the other 5.
+
+    Attributes:
+        flip_one: Whether a task inverts just one of the 15 bits, in place of redrawing them.
     """
 
     metric: ClassVar = "online_loss"

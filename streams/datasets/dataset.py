@@ -15,7 +15,7 @@ class Dataset:
     Images are `[n, height, width, channels]`: uint8 where the source holds bytes, else float32.
     Feature vectors are float32 `[n, features]`. Class targets are int32 `[n]`, counted from 0.
     For regression `classes` is None and the targets are float32 `[n, outputs]`.
-    For a user's own data, `reading` says what the targets were taken for.
+    For a user's own data, `reading` tells the user whether the targets were read as classes.
     """
 
     name: str

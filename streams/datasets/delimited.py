@@ -72,7 +72,7 @@ def _check_text(name: str, cells: list[str], mark: str) -> None:
 
 
 def _check_classes(name: str, cells: list[str]) -> None:
-    """Refuses the classes that typing makes: a second spelling, or a row of totals."""
+    """Refuses two spellings of one label, and a last row of totals, which would become classes."""
     spellings: dict[str, str] = {}
     for label in dict.fromkeys(map(str.strip, cells)):
         plain = unicodedata.normalize("NFKC", label).casefold().rstrip(".")

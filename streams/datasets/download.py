@@ -127,7 +127,7 @@ def _describe(error: Exception) -> str:
 
 
 class _Bar(tqdm.tqdm):
-    """The progress bar that Pooch updates. Unless `patient`, it ends a download that crawls."""
+    """The progress bar that Pooch updates. Unless `patient`, it aborts a very slow download."""
 
     def __init__(self, name: str, patient: bool) -> None:
         super().__init__(

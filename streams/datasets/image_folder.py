@@ -71,7 +71,7 @@ def _check_none_is_lost(top: Path, depth: int, files: Sequence[Path], paths: lis
 
 
 def _is_divided(routes: Routes) -> bool:
-    """Whether the top folders are splits. A `train` among other classes is a vehicle."""
+    """Whether the top folders are splits. Beside other classes, `train` is taken for a class."""
     distinct = {route for route in routes.values() if route}
     nested = any(split_named(route[0]) for route in distinct if len(route) > 1)
     return nested or (bool(distinct) and all(split_named(route[0]) for route in distinct))

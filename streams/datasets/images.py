@@ -20,7 +20,7 @@ UNREADABLE = frozenset({
     ".heic", ".heif", ".jxl", ".jp2", ".svg", ".psd", ".dcm", ".exr", ".tga", ".dng", ".cr2",
     ".cr3", ".nef", ".arw",
 })  # fmt: skip
-"""Images that would be missed if they were passed over like other files."""
+"""Image formats that cannot be decoded. They are refused, and not skipped like other files."""
 
 _GROUND = (128, 128, 128, 255)  # On grey, both black and white drawings show.
 # Pillow would open more, but hands some formats, such as EPS, to an outside program.

@@ -50,7 +50,7 @@ def _parse(name: str, contents: Sequence[bytes]) -> Dataset:
 
 def _parse_emnist(name: str, contents: Sequence[bytes]) -> Dataset:
     train_images, train_labels, test_images, test_labels = map(_from_idx, contents)
-    # NIST publishes a checksum for the zip alone, so the balance has to vouch for loose files.
+    # NIST publishes a checksum for the zip alone, so loose files are checked by their class sizes.
     for labels in (train_labels, test_labels):
         if not np.array_equal(np.bincount(labels), np.full(47, len(labels) // 47)):
             raise ValueError("its labels are not 47 classes of equal size")

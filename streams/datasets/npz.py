@@ -19,7 +19,10 @@ _SAVE = "Save it with the keys x_train and y_train, and optionally x_test and y_
 
 
 def read(path: Path) -> tuple[Split, Split | None]:
-    """`x_test`, `test_x`, `Xtest` and `test_images` all name the test inputs."""
+    """Returns the training split of an npz file, and its test split if it has one.
+
+    Arrays are found by name: `x_test`, `test_x`, `Xtest` and `test_images` all mean test inputs.
+    """
     with zipfile.ZipFile(path) as archive:
         keys = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
         if not keys:

@@ -23,7 +23,7 @@ Parsed = TypeVar("Parsed")
 
 @dataclass(frozen=True)
 class Part:
-    """One file of a data set: its size, and any `algorithm:digest` that vouches for it."""
+    """One file of a data set: its size, and its accepted checksums as `algorithm:digest`."""
 
     size: int
     checksums: tuple[str, ...] = ()

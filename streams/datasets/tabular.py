@@ -21,7 +21,7 @@ _LABELS = ("label", "labels", "fine_label", "target", "class", "y")
 _CLASSES = ("fine_label", "class")
 _INPUTS = ("image", "img", "pixel_values", "features", "embedding", "x")
 _SPLITS = ("split", "set", "subset", "partition", "is_test", "is_train")
-# Bookkeeping would leak the label of a table that is sorted by class.
+# Columns such as a row number would leak the label in a table that is sorted by class.
 _NOT_FEATURES = ("id", "idx", "index", "coarse_label", "unnamed: 0", *_SPLITS)
 _LIKE_LABEL = re.compile(
     r"(?i)(.*[\W_])?(label|target|class)(s|es)?([\W_]?(name|id|idx|index|\d+))?"

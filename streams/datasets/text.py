@@ -165,7 +165,7 @@ def _split(name: str, train: Sequence[Piece], test: Sequence[Piece] | None) -> D
 
 
 def _vocabulary(files: Sequence[TokenFile], tokenized_by: str | None) -> int | None:
-    """That of the tokenizer which is said to have made the files, or else nanoGPT's record."""
+    """The vocabulary size of the tokenizer that made the files, or else that in `meta.pkl`."""
     if tokenized_by not in (None, "characters"):
         return tokenizer.load(tokenized_by, ()).vocabulary
     sizes = {tokens.declared_vocabulary(folder) for folder in {it.path.parent for it in files}}

@@ -99,7 +99,7 @@ class Tokens:
 
     @functools.cached_property
     def summary(self) -> tuple[str, int, int]:
-        """A hash of the tokens, the smallest of them and the largest, from one pass."""
+        """A hash of the tokens, their minimum (or 0 if that is lower) and their maximum."""
         digest, smallest, largest = hashlib.sha256(), 0, 0
         for chunk in self.chunks():
             digest.update(np.ascontiguousarray(chunk).data)

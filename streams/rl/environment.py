@@ -24,7 +24,7 @@ class Outcome(NamedTuple):
 
     Attributes:
         terminated: Whether the episode came to a natural end, after which no reward follows.
-        ended: Whether it did, or reached its time limit.
+        ended: Whether the episode terminated or reached its time limit.
         reached: The observation that the action led to, even if a new episode then began.
     """
 
@@ -61,7 +61,7 @@ class Environment(eqx.Module):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """That of one observation: (features,) or (height, width, channels)."""
+        """The shape of one observation: (features,) or (height, width, channels)."""
         return _shape(self)
 
     def reset(self, key: PRNGKeyArray) -> tuple[Observations, PyTree]:
@@ -129,5 +129,5 @@ def _lenient() -> Iterator[None]:
 
 
 def _floats(observations: Array) -> Observations:
-    """As models take them: a single number as one feature, and a grid with one channel."""
+    """Casts to floats, and adds a last axis to a scalar observation or a grid without channels."""
     return jnp.asarray(observations[..., None] if observations.ndim % 2 else observations, float)

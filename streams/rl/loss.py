@@ -16,9 +16,11 @@ class Targets(NamedTuple):
     """What the loss needs for each transition of a batch. Methods see it as `step.targets`.
 
     Attributes:
-        log_probability: That of the action, under the policy that took it.
-        value: What the critic should have said.
-        clip, entropy, value_weight: The loss's hyperparameters, which differ between configs.
+        log_probability: The action's log probability under the policy that took it.
+        value: The critic's target, which is the discounted return.
+        clip: The clipping range of the probability ratio. Like the next two, it differs by config.
+        entropy: The weight of the entropy bonus.
+        value_weight: The weight of the critic's squared error.
     """
 
     action: Actions

@@ -1,4 +1,4 @@
-"""PPO as a source of batches: it plays, and hands the engine minibatches of what it saw."""
+"""PPO as a source of batches: it collects rollouts, and hands the engine their minibatches."""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
@@ -21,7 +21,7 @@ Scalar = Float[Array, ""]
 
 
 class Hyperparameters(eqx.Module):
-    """Those of PPO itself. To search one, give it a list: `hp.ppo.clip=[0.1,0.2]`."""
+    """PPO's own hyperparameters. To search one, give it a list: `hp.ppo.clip=[0.1,0.2]`."""
 
     discount: Scalar = option(0.99, at_least=0, at_most=1)
     gae_lambda: Scalar = option(0.95, at_least=0, at_most=1)
@@ -43,9 +43,11 @@ class State(NamedTuple):
     """What PPO keeps from one update to the next.
 
     Attributes:
-        inputs, targets: The last rollout's transitions.
+        inputs: The observations of the last rollout, under the task's view.
+        targets: What the loss needs for each of its transitions.
         minibatches: The transitions that each update on that rollout takes.
-        total, rollouts: The sum of the mean returns of this task's rollouts, and their number.
+        total: The sum of the mean returns of this task's rollouts.
+        rollouts: The number of this task's rollouts in which an episode ended.
     """
 
     episodes: Episodes
@@ -72,12 +74,12 @@ class PPO(Source):
 
     @property
     def transitions(self) -> int:
-        """How many one rollout has."""
+        """The number of transitions in one rollout."""
         return self.rollout * self.environment.copies
 
     @property
     def updates(self) -> int:
-        """How many are made on one rollout."""
+        """The number of updates on one rollout."""
         return self.epochs * self.transitions // self.batch_size
 
     def init(self, *, key: PRNGKeyArray) -> State:

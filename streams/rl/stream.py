@@ -36,7 +36,7 @@ class Options:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class EnvironmentStream(Stream):
-    """Has no examples on the host: PPO makes each batch on the device, from the learner's play.
+    """The stream of an environment. PPO makes its batches on the device, so the host has none.
 
     Attributes:
         environment: The environment's name with its options.

@@ -20,9 +20,9 @@ class TextTask(Task):
 
     Attributes:
         domains: The names of the data set's domains.
-        renamed: The number under which the model sees each token, in inputs and targets alike.
-        replayed: Further domains to train on, in equal parts.
-        replay: Their share of each batch.
+        renamed: For each token, the token that the model sees in its place, in inputs and targets.
+        replayed: The indices of further domains to train on, in equal parts.
+        replay: The share of each batch that comes from the replayed domains.
     """
 
     domains: tuple[str, ...]
@@ -32,33 +32,63 @@ class TextTask(Task):
 
 
 class TextShift(Shift):
-    """A shift for text. Only `shifted` has to be defined.
+    """The base class of a shift for text. Only `shifted` has to be defined.
 
     Attributes:
-        rows: If above 0, each domain is cut to that many fixed examples, which are trained on in
-            epochs, and the vocabulary to the tokens that occur there.
+        rows: If above 0, each domain's training text is cut to that many fixed examples, which are
+            trained on in epochs. The held-out text is cut too, and the vocabulary to the tokens
+            that are left.
+
+    Example:
+        ```python
+        import numpy as np
+        import streams
+
+        class Rotated(streams.TextShift):
+            def shifted(self, base, index, generator):
+                return base.replace(renamed=np.roll(base.renamed, index))
+        ```
     """
 
     rows: int = 0
 
     @abc.abstractmethod
     def shifted(self, base: TextTask, index: int, generator: np.random.Generator) -> Task:
-        """Returns task `index`. The generator depends on the seed and `index` alone."""
+        """Makes one task from the unshifted task.
+
+        Args:
+            base: The task without any shift.
+            index: The task's index, from 0.
+            generator: A random generator that depends on the seed and `index` alone.
+
+        Returns:
+            The task. It may replace `train`, `validation`, `test`, `renamed`, `replayed` and
+                `replay`.
+        """
 
     def __call__(self, base: Task, index: int, tasks: int, generator: np.random.Generator) -> Task:
         assert isinstance(base, TextTask)
         return self.shifted(base, index, generator)
 
     def default_tasks(self, domains: tuple[str, ...]) -> int | None:
-        """Returns the number of tasks of a launch without `tasks=`. None keeps the preset's."""
+        """Sets the number of tasks for a launch without `tasks=`.
+
+        Args:
+            domains: The names of the data set's domains.
+
+        Returns:
+            The number, or None to keep the preset's.
+        """
         return None
 
 
 @dataclasses.dataclass(frozen=True)
 class RenamedTokens(TextShift):
-    """Every task has the same text, under a fresh permutation of the vocabulary.
+    """A shift in which every task has the same text, under a fresh permutation of the vocabulary.
 
-    With `rows`, it is Permuted Shakespeare (Farias and Jozefiak, 2025): an excerpt to memorise.
+    Attributes:
+        rows: If above 0, the text is cut to that many examples to memorise, as in Permuted
+            Shakespeare (Farias and Jozefiak, 2025).
     """
 
     metric: ClassVar = "online_loss"

@@ -32,7 +32,7 @@ from streams.stream import Stream, StreamKeys
 from streams.text.shifts import TextShift, TextTask
 
 MOST_SCORED = 10_000
-"""The most examples of a split that a task ends with, whatever `evaluation=` says."""
+"""The most examples of a split that are scored per task, whatever `evaluation=` says."""
 _FOR_ARRAYS = ("pool", "size", "targets")
 _TRAINING_SET = 1024
 _EXCERPT_HELD_OUT = 8
@@ -50,9 +50,9 @@ class TextStream(Stream):
     Windows start anywhere in a domain's training text, as in nanoGPT, and never reach beyond it.
 
     Attributes:
-        model_vocabulary: That of the pretrained model that training starts from, if there is one.
+        model_vocabulary: The vocabulary size of the pretrained model in `start=`, if there is one.
         validation: The share of each domain's training text that is held out, from its end.
-        evaluation: The most examples of each split that a task ends with.
+        evaluation: The most examples of each split that are scored at a task's end.
         transition: The share of each task over which batches pass from the previous task to it.
     """
 
@@ -230,7 +230,7 @@ class TextStream(Stream):
         generator = host_generator(seed, "windows", index)
         generator.bit_generator.advance(start * (size + 1))  # pyright: ignore
         lots = generator.random((steps, size + 1))
-        # Evenly spaced lots give each domain its share of every batch, rounded up or down.
+        # Systematic sampling gives each domain its share of every batch, rounded up or down.
         sources, shares = self._mixture(task)
         chosen = shares.cumsum()[:-1].searchsorted((np.arange(size) + lots[:, -1:]) / size, "right")
         domains, rows = sources[chosen], np.empty((steps, size, self.context + 1), np.int32)
@@ -246,7 +246,10 @@ class TextStream(Stream):
         return self._presented(task, rows)
 
     def _mixture(self, task: TextTask) -> tuple[Indices, Float[np.ndarray, " chosen"]]:
-        """The domains that a task trains on, and their shares. Its own count by their lengths."""
+        """Returns the domains that a task trains on, and each one's share of a batch.
+
+        The task's own domains get shares in proportion to their lengths.
+        """
         lengths = np.array([len(self._parts["train"][it]) for it in task.train])
         replayed = np.full(len(task.replayed), task.replay / max(len(task.replayed), 1))
         own = lengths / lengths.sum() * (1 - replayed.sum())
@@ -300,7 +303,7 @@ class TextStream(Stream):
 
     @functools.cached_property
     def _vocabulary(self) -> int:
-        """The model's, or else the tokenizer's, or else the largest token plus one."""
+        """The vocabulary size: the model's, else the tokenizer's, else the largest token + 1."""
         size, largest = self.model_vocabulary or self.corpus.vocabulary, 0
         for domain in self.corpus.domains:
             for _, low, high in (domain.train.summary, domain.test.summary):
