@@ -24,16 +24,31 @@ from studies.text.wording import count
 
 
 def run(**keys: Any) -> pd.DataFrame:
-    """Trains the trials that the folder lacks, and returns the rows of all that were asked for.
+    """Trains a sweep's trials, stores them in its folder, and returns the results table.
 
-    It takes the keys of `python -m launch.tpu`, with `hp` as a dictionary, and writes a report
-    only if `study` is given. Calling it again resumes.
+    Trials that the folder holds already are not trained again, so calling it again resumes. It
+    writes a report only if `study` is given.
 
-        results = launch.run(methods=["online", "cbp"], hp={"lr": [0.1, 0.01]}, out="runs/demo")
+    Args:
+        **keys: The keys of `python -m launch.tpu` as Python values, with `hp` as a dictionary.
+            `help(launch.run)` lists them all.
+
+    Returns:
+        The rows of all trials that were asked for, one per trial and task, in the columns of
+            `studies.schema`. With `dry_run=True` it is the estimated cost of each pack of trials
+            instead, and with `results=` the rows that were analysed.
 
     Raises:
         InputError: A key, a value or a file is wrong.
         Stopped: A signal arrived, and the work so far is saved.
+
+    Example:
+        ```python
+        import launch
+
+        results = launch.run(methods=["online", "cbp"], hp={"lr": [0.1, 0.01]}, out="runs/demo")
+        results.groupby(["setting", "method"])["test_accuracy"].mean()
+        ```
     """
     return execute(check(keys), default_study="none", return_rows=True)
 

@@ -1,8 +1,15 @@
-"""Studies of a results table: which method is better, and how little it takes to find out.
+"""Studies of a results table: which method is better, and how much tuning it takes to find out.
 
-results = studies.load("runs/demo")
-report = studies.seeds.run(results)
-studies.run("all", results).write("runs/demo/report")
+Each study in `NAMES` is a module with a function `run`, and `studies.run` runs several at once.
+
+Example:
+    ```python
+    import studies
+
+    results = studies.load("runs/demo")
+    report = studies.seeds.run(results)
+    studies.run("all", results).write("runs/demo/report")
+    ```
 """
 
 from types import ModuleType

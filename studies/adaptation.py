@@ -42,7 +42,19 @@ def run(
 ) -> Report:
     """Compares the learning curve within early tasks with that within late ones.
 
-    Table `curves` has both, and `changes` the difference of their means.
+    Args:
+        results: A results table, or a path that `studies.load` reads.
+        draws: The most splits of the seeds to average over. Under 1,000 counts as 1,000.
+        seed: The seed of the resampling.
+        **analysis: The keywords of `Analysis`, such as `metric` and `baseline`.
+
+    Returns:
+        A report. Table `curves` has the online score within the first and the last quarter of the
+            tasks, and `changes` the difference of their means. The figures are `curves` and `late`.
+
+    Raises:
+        InputError: An argument is wrong, or no setting has the columns of `points=`, 2 tasks and,
+            to choose among configs, 2 seeds.
     """
     sweep = Sweep.of(results, **analysis)
     grids, notes = sweep.grids_for("adaptation", _lacks)

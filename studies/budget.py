@@ -36,7 +36,22 @@ Searched = tuple[str, int, Int[np.ndarray, " draw"]]
 def run(
     results: Results, *, draws: int = 1000, seed: int = 0, **analysis: Unpack[Analysis]
 ) -> Report:
-    """Replays cheaper searches. Table `regret` has their costs, and `loss` the race's verdicts."""
+    """Replays cheaper searches on the table, and measures what they save and what they lose.
+
+    Args:
+        results: A results table, or a path that `studies.load` reads.
+        draws: The number of random splits of the seeds to replay each search on.
+        seed: The seed of the resampling.
+        **analysis: The keywords of `Analysis`, such as `metric` and `baseline`.
+
+    Returns:
+        A report. Table `regret` has each search's cost and regret, and `loss` the verdict on
+            whether a race chooses a worse config for each method. The figure is `regret`.
+
+    Raises:
+        InputError: An argument is wrong, or no setting has a full grid of at least 2 configs by 2
+            seeds.
+    """
     sweep = Sweep.of(results, **analysis)
     grids, notes = sweep.grids_for("budget", partial(shortfall, seeds=2, configs=2))
     regrets, lost = zip(

@@ -25,7 +25,37 @@ from studies.text.wording import capital
 def run(
     results: Results, *, draws: int = 1000, seed: int = 0, **analysis: Unpack[Analysis]
 ) -> Report:
-    """Tunes each method on half of the seeds and reports it on the rest; tests pairs of them."""
+    """Tunes each method on half of the seeds, scores it on the rest, and tests the differences.
+
+    Args:
+        results: A results table, or a path that `studies.load` reads.
+        draws: The number of random splits of the seeds.
+        seed: The seed of the resampling.
+        **analysis: The keywords of `Analysis`, such as `metric` and `baseline`.
+
+    Returns:
+        A report with these tables, less any that would be empty.
+
+            - `scores`: each method's held-out score, confidence interval and cost.
+            - `differences`: each method minus the baseline, with a verdict.
+            - `focus`: the focus method minus the baseline, and minus the best other method.
+            - `overall`: the differences as means over the settings.
+            - `pairs`: the difference between every two methods.
+            - `rank_agreement`: Kendall's tau between the rankings of the methods.
+            - `best_configs`: each method's best config on all seeds.
+            - `curves`: the metric over tasks.
+            - `edges`: the best configs' values that lie at the edge of a searched range.
+
+            The figures are `differences`, `scores`, `rank_agreement`, `ranks` and `curves`, and the
+            LaTeX tables `scores`, `differences` and `best_configs`.
+
+            After `search=settle`, the tables are `settled`, `chosen_configs`, `looks`, `repeats`,
+            `curves` and `edges`, the figures `settled` and `curves`, and the LaTeX tables `settled`
+            and `chosen_configs`.
+
+    Raises:
+        InputError: An argument is wrong, or no setting has 2 seeds.
+    """
     brief = Brief(Sweep.of(results, **analysis))
     report = settling.report(brief, draws, seed) or _of_fixed_table(brief, draws, seed)
     return edges.added(report, brief)

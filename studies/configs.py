@@ -41,7 +41,30 @@ def run(
     replacement: bool = False,
     **analysis: Unpack[Analysis],
 ) -> Report:
-    """The expected best of n configs, drawn from those of the table without `replacement`."""
+    """Estimates the best score among n configs, and how many configs a search needs.
+
+    Args:
+        results: A results table, or a path that `studies.load` reads.
+        draws: The number of random splits of the seeds.
+        seed: The seed of the resampling.
+        replacement: Whether the n configs are sampled from those of the table with replacement.
+        **analysis: The keywords of `Analysis`, such as `metric` and `baseline`.
+
+    Returns:
+        A report with these tables. With one seed, it has only the first.
+
+            - `expected_best`: the expected best score of n configs, as in the paper.
+            - `held_out`: the score of the best of n configs on held-out seeds.
+            - `equal_budget`: the methods' ranks when all have the same number of configs.
+            - `shortfall`: the chance that n configs include none about as good as the best.
+
+            The figures are `expected_best`, `expected_best_by_method` and, given 2 seeds,
+            `held_out`.
+
+    Raises:
+        InputError: An argument is wrong, or no setting has a full grid with at least 2 configs of a
+            method.
+    """
     sweep = Sweep.of(results, **analysis)
     grids, notes = sweep.grids_for("configs", partial(shortfall, configs=2))
     expected = stacked(_expected_best(grid, Draws(draws, seed), replacement) for grid in grids)

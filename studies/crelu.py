@@ -25,7 +25,23 @@ NEEDS = Needs(methods=(_WIDE, _MATCHED), all_if_method=_WIDE)
 def run(
     results: Results, *, draws: int = 1000, seed: int = 0, **analysis: Unpack[Analysis]
 ) -> Report:
-    """The comparison of methods with parameter counts, and CReLU against its narrower self."""
+    """Compares CReLU with a narrower CReLU that has the parameter count of the other methods.
+
+    Args:
+        results: A results table, or a path that `studies.load` reads.
+        draws: The number of random splits of the seeds.
+        seed: The seed of the resampling.
+        **analysis: The keywords of `Analysis`, such as `metric` and `baseline`.
+
+    Returns:
+        A report. Table `scores` has each method's held-out score and parameter count, and
+            `differences` compares `crelu`, `crelu_matched` and the baseline. The figure is
+            `scores`.
+
+    Raises:
+        InputError: An argument is wrong, or no setting has `crelu_matched`, another method and 2
+            seeds.
+    """
     sweep = Sweep.of(results, **analysis)
     grids, notes = sweep.grids_for("crelu", _lacks)
     by_setting = contests(sweep, grids, draws, seed)

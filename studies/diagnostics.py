@@ -52,7 +52,23 @@ NEEDS = Needs(controls=(CONTROL,), measures=("diagnostics",))
 def run(
     results: Results, *, draws: int = 1000, seed: int = 0, **analysis: Unpack[Analysis]
 ) -> Report:
-    """Table `curves` has every measure over tasks, and `changes` its fall from first to last."""
+    """Follows dormant units, ranks, norms and other measures over tasks, for each tuned method.
+
+    Args:
+        results: A results table, or a path that `studies.load` reads.
+        draws: The most splits of the seeds to average over. Under 1,000 counts as 1,000.
+        seed: The seed of the resampling.
+        **analysis: The keywords of `Analysis`, such as `metric` and `baseline`.
+
+    Returns:
+        A report. Table `curves` has every measure over tasks, and `changes` its fall from the first
+            quarter of the tasks to the last. The figures are `accuracy` and, where they were
+            measured, `units`, `ranks`, `norms`, and `own_1`, `own_2` and so on for other columns.
+
+    Raises:
+        InputError: An argument is wrong, or no setting has a diagnostic column, 2 tasks and, to
+            choose among configs, 2 seeds.
+    """
     sweep = Sweep.of(results, **analysis)
     grids, notes = sweep.grids_for("diagnostics", _lacks)
     curves, changes, findings = [], [], {}

@@ -1,15 +1,15 @@
-"""Errors for input that the user can mend."""
+"""Errors for input that the user can correct."""
 
 import difflib
 from collections.abc import Iterable
 
 
 class InputError(ValueError):
-    """The user's input is wrong. The message names the cause and the fix."""
+    """Raised when an argument, a file or a table is wrong. The message names the cause and fix."""
 
 
 class CannotAnswerError(InputError):
-    """The table is sound, but lacks something that one study needs."""
+    """Raised when a table is valid, but lacks something that one study needs."""
 
 
 def suggestion(name: object, valid: Iterable[str]) -> str:

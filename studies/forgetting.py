@@ -35,7 +35,23 @@ NEEDS = Needs(shifts=("shuffled",), preset="upgd-quick")
 def run(
     results: Results, *, draws: int = 1000, seed: int = 0, **analysis: Unpack[Analysis]
 ) -> Report:
-    """Tables: `curves` over tasks, `windows` with each F, and `forgetting` with their sum."""
+    """Tests whether each tuned method's online score rises or falls while the labels change.
+
+    Args:
+        results: A results table, or a path that `studies.load` reads.
+        draws: The most splits of the seeds to average over. Under 1,000 counts as 1,000.
+        seed: The seed of the resampling.
+        **analysis: The keywords of `Analysis`, such as `metric` and `baseline`.
+
+    Returns:
+        A report. Table `curves` has the score over tasks, `windows` the score lost from each window
+            of two tasks to the next, and `forgetting` the sum of those, with a verdict. The figures
+            are `curves` and `windows`.
+
+    Raises:
+        InputError: An argument is wrong, or no setting has an online score, 4 tasks and, to choose
+            among configs, 2 seeds. The shifts `permuted`, `noisy` and `stationary` do not count.
+    """
     sweep = Sweep.of(results, **analysis)
     grids, notes = sweep.grids_for("forgetting", partial(_lacks, sweep))
     brief, totals, changes, windows, curves = Brief(sweep), [], [], [], []

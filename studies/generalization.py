@@ -43,7 +43,23 @@ NEEDS = Needs(columns=("train_accuracy", "test_accuracy"))
 def run(
     results: Results, *, draws: int = 1000, seed: int = 0, **analysis: Unpack[Analysis]
 ) -> Report:
-    """Correlates train with test score over configs. Nothing is resampled."""
+    """Correlates the training score with the test score, over all configs and over the best 20%.
+
+    Args:
+        results: A results table, or a path that `studies.load` reads.
+        draws: Has no effect, since nothing is resampled.
+        seed: Has no effect either.
+        **analysis: The keywords of `Analysis`, such as `metric` and `baseline`.
+
+    Returns:
+        A report. Table `correlation` has Pearson's r, and `points` each config's two scores. The
+            figures are `correlation` and, where measured, `accuracy`, `accuracy_by_method` and
+            `loss`.
+
+    Raises:
+        InputError: An argument is wrong, or no setting has a full grid of at least 5 configs with
+            training and test scores.
+    """
     Draws(draws, seed)  # every study refuses the same bad arguments
     sweep = Sweep.of(results, **analysis)
     grids, notes = sweep.grids_for("generalization", _lacks)

@@ -41,7 +41,22 @@ Divergences = dict[str, Float[np.ndarray, " table"]]
 def run(
     results: Results, *, draws: int = 1000, seed: int = 0, **analysis: Unpack[Analysis]
 ) -> Report:
-    """PED-ANOVA for each method, against `draws` shuffles of its configs' scores."""
+    """Measures each hyperparameter's importance by PED-ANOVA, and tests whether it matters.
+
+    Args:
+        results: A results table, or a path that `studies.load` reads.
+        draws: The number of shuffles of the configs' scores in the null control.
+        seed: The seed of the resampling.
+        **analysis: The keywords of `Analysis`, such as `metric` and `baseline`.
+
+    Returns:
+        A report. Table `importance` has each hyperparameter's importance, p-value and verdict, by
+            method and over all methods. The figures are `importance` and `importance_by_method`.
+
+    Raises:
+        InputError: An argument is wrong, or no setting has a full grid in which a method's configs
+            differ in an `hp.NAME` column.
+    """
     sweep = Sweep.of(results, **analysis)
     grids, notes = sweep.grids_for("importance", _lacks)
     tables = [_table(grid, Draws(draws, seed), _level(grid, len(grids))) for grid in grids]

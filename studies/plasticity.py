@@ -36,7 +36,22 @@ NEEDS = Needs(measures=("plasticity",), preset="upgd-quick", all_if_batch_size=1
 def run(
     results: Results, *, draws: int = 1000, seed: int = 0, **analysis: Unpack[Analysis]
 ) -> Report:
-    """Table `curves` has the measures over tasks, and `loss` each method's loss of plasticity."""
+    """Tests whether each tuned method's sample plasticity falls over the second half of the run.
+
+    Args:
+        results: A results table, or a path that `studies.load` reads.
+        draws: The most splits of the seeds to average over. Under 1,000 counts as 1,000.
+        seed: The seed of the resampling.
+        **analysis: The keywords of `Analysis`, such as `metric` and `baseline`.
+
+    Returns:
+        A report. Table `curves` has the plasticity and the score over tasks, and `loss` each
+            method's loss of plasticity, which takes 6 tasks. The figure is `curves`.
+
+    Raises:
+        InputError: An argument is wrong, or no setting has the measure `plasticity`, an online
+            score and, to choose among configs, 2 seeds.
+    """
     sweep = Sweep.of(results, **analysis)
     grids, notes = sweep.grids_for("plasticity", partial(_lacks, sweep))
     brief, losses, curves, panels, findings = Brief(sweep), [], [], {}, {}

@@ -50,9 +50,21 @@ class _Probes(NamedTuple):
 def run(
     results: Results, *, draws: int = 1000, seed: int = 0, **analysis: Unpack[Analysis]
 ) -> Report:
-    """Tests each method's gap to a fresh network at the last probe, on held-out seeds.
+    """Tests whether each tuned method's network learns a new task as well as a fresh network.
 
-    Table `gaps` has the verdicts, corrected over all methods and settings, and `curves` each probe.
+    Args:
+        results: A results table, or a path that `studies.load` reads.
+        draws: The most splits of the seeds to average over. Under 1,000 counts as 1,000.
+        seed: The seed of the resampling.
+        **analysis: The keywords of `Analysis`, such as `metric` and `baseline`.
+
+    Returns:
+        A report. Table `curves` has both networks' losses at every probe, and `gaps` their
+            difference at the last probe, with verdicts that are corrected over all methods and
+            settings. The figures are `gaps` and `losses`.
+
+    Raises:
+        InputError: An argument is wrong, or no setting has the measure `probe` and 2 seeds.
     """
     sweep = Sweep.of(results, **analysis)
     grids, notes = sweep.grids_for("probe", _lacks)

@@ -38,7 +38,23 @@ Outcome = tuple[Float[np.ndarray, " draw"], Float[np.ndarray, " draw"]]
 def run(
     results: Results, *, draws: int = 1000, seed: int = 0, **analysis: Unpack[Analysis]
 ) -> Report:
-    """Each protocol that the table allows, against the ranking on held-out seeds."""
+    """Compares each tuning protocol's ranking of the methods with the ranking on held-out seeds.
+
+    Args:
+        results: A results table, or a path that `studies.load` reads.
+        draws: The number of random splits of the seeds.
+        seed: The seed of the resampling.
+        **analysis: The keywords of `Analysis`, such as `metric` and `baseline`.
+
+    Returns:
+        A report. Table `agreement` has, for each protocol that the results allow, Kendall's tau and
+            the chance that the two rankings are the same. The figures are `agreement` and
+            `exact_match`.
+
+    Raises:
+        InputError: An argument is wrong, or no setting has a full grid with 2 methods, 2 seeds and
+            what one protocol needs: validation scores, 3 seeds or 2 tasks.
+    """
     sweep = Sweep.of(results, **analysis)
     grids, notes = sweep.grids_for("protocols", _lacks)
     tables, findings = [], {}

@@ -34,6 +34,7 @@ NAMES = (
     "forgetting",
     "utility",
 )
+"""The names of the studies. Each is also a module, such as `studies.seeds`."""
 
 
 def module(name: str) -> ModuleType:
@@ -51,11 +52,33 @@ def run(
     seed: int = 0,
     **analysis: Unpack[Analysis],
 ) -> Reports:
-    """Runs the named studies, or "all" that the table can answer.
+    """Runs several studies on one results table, which is read and checked only once.
 
-    A study that was asked for by name and cannot be answered is an error. Under "all" it is listed
-    in the result's `skipped`, with what it lacks. The keywords, such as `metric`, `baseline`
-    and `focus`, apply to every study: see `studies.table.criterion.Analysis`.
+    Args:
+        names: A name from `NAMES`, a list of them, or `"all"` for every study that the table can
+            answer.
+        results: A results table, or a path that `studies.load` reads.
+        manifest: The sweep's settings and search spaces, in place of those that come with
+            `results`.
+        draws: The number of resamples. Each study's `run` says what it resamples.
+        seed: The seed of the resampling.
+        **analysis: The keywords of `Analysis`, such as `metric` and `baseline`, for every study.
+
+    Returns:
+        Each study's report by name. Under `"all"`, a study that the table cannot answer is listed
+            in `skipped`, with what it lacks.
+
+    Raises:
+        InputError: An argument is wrong, or the table cannot answer a study that was named.
+
+    Example:
+        ```python
+        import studies
+
+        reports = studies.run(["comparison", "seeds"], "runs/demo", baseline="online")
+        print(reports["comparison"].answer)
+        reports.write("runs/demo/report")
+        ```
     """
     asked = [names] if isinstance(names, str) else list(names)
     if not asked:

@@ -48,7 +48,29 @@ def run(
 ) -> Report:
     """Compares the tuned methods in final average, learning, backward transfer and forgetting.
 
-    One correction covers all four measures, in every setting.
+    One correction for multiple comparisons covers all four measures, in every setting.
+
+    Args:
+        results: A results table, or a path that `studies.load` reads.
+        draws: The most splits of the seeds to average over. Under 1,000 counts as 1,000.
+        seed: The seed of the resampling.
+        **analysis: The keywords of `Analysis`, such as `metric` and `baseline`.
+
+    Returns:
+        A report with these tables, less any that would be empty.
+
+            - `scores`: each method's four measures, with their formulas.
+            - `differences`: each method minus the baseline or, without one, minus the best method.
+            - `overall`: the differences from the baseline as means over the settings.
+            - `curves`: the mean score on the tasks so far, after each task.
+            - `matrix`: the score on each task after training on each task.
+            - `configs`: each config's learning score and final average, and the Pareto front.
+
+            The figures are `front`, `matrix`, `curves` and `differences`.
+
+    Raises:
+        InputError: An argument is wrong, or no setting has the measure `retention`, 2 seeds and 2
+            tasks.
     """
     sweep = Sweep.of(results, **analysis)
     grids, notes = sweep.grids_for("retention", _lacks)

@@ -40,8 +40,26 @@ def run(
 ) -> Report:
     """Finds how few seeds choose a config as well as most of the table's seeds do.
 
-    Table `loss` has the answer. `selection` and `methods` have the paper's statistics, and the
-    `held_out` tables the same against a truth from other seeds.
+    Args:
+        results: A results table, or a path that `studies.load` reads.
+        draws: The number of random orders of the seeds. A choice on n seeds uses the first n.
+        seed: The seed of the resampling.
+        **analysis: The keywords of `Analysis`, such as `metric` and `baseline`.
+
+    Returns:
+        A report with these tables.
+
+            - `loss`: the held-out score that is lost by choosing on n seeds. It takes 3 seeds.
+            - `selection`: how well n seeds agree with all seeds on the ranking of configs.
+            - `methods`: the same for the ranking of methods.
+            - `held_out` and `held_out_methods`: both agreements, with held-out seeds instead.
+
+            The figures are `held_out`, `selection`, `rankings`, `selection_by_method` and
+            `rankings_by_method`.
+
+    Raises:
+        InputError: An argument is wrong, or no setting has a full grid of at least 2 configs by 2
+            seeds.
     """
     sweep = Sweep.of(results, **analysis)
     grids, notes = sweep.grids_for("seeds", partial(shortfall, seeds=2, configs=2))

@@ -40,7 +40,20 @@ def run(
 ) -> Report:
     """Scores each value of each hyperparameter, with the others tuned on other seeds.
 
-    Table `curves` has the scores, and `effects` what the worst value loses against the best.
+    Args:
+        results: A results table, or a path that `studies.load` reads.
+        draws: The most splits of the seeds to average over. Under 1,000 counts as 1,000.
+        seed: The seed of the resampling.
+        **analysis: The keywords of `Analysis`, such as `metric` and `baseline`.
+
+    Returns:
+        A report. Table `curves` has the score at each value, and `effects` the gap between the best
+            and the worst value, with a verdict. The figures `curves`, `curves_2` and so on show
+            three hyperparameters each.
+
+    Raises:
+        InputError: An argument is wrong, or no setting has a full grid with 2 seeds in which a
+            method's configs differ in an `hp.NAME` column.
     """
     sweep = Sweep.of(results, **analysis)
     grids, notes = sweep.grids_for("sensitivity", _lacks)

@@ -35,10 +35,22 @@ Outcomes = dict[str, Float[np.ndarray, "draw n"]]
 def run(
     results: Results, *, draws: int = 1000, seed: int = 0, **analysis: Unpack[Analysis]
 ) -> Report:
-    """Finds how few tasks choose a config as well as all do.
+    """Finds how few tasks choose a config as well as all tasks do.
 
-    Table `loss` has the answer. `selection` has the paper's statistics, and `held_out` the same
-    against a truth from other seeds.
+    Args:
+        results: A results table, or a path that `studies.load` reads.
+        draws: The number of bootstrap samples of the seeds.
+        seed: The seed of the resampling.
+        **analysis: The keywords of `Analysis`, such as `metric` and `baseline`.
+
+    Returns:
+        A report. Table `loss` has the held-out score that is lost by choosing on the first n tasks.
+            `selection` has how often that choice is the best config on the same seeds, as in the
+            paper, and `held_out` on other seeds. The figures are `held_out` and `selection`.
+
+    Raises:
+        InputError: An argument is wrong, or no setting has a full grid of at least 2 configs by 2
+            seeds, with 2 tasks.
     """
     sweep = Sweep.of(results, **analysis)
     grids, notes = sweep.grids_for("tasks", partial(shortfall, tasks=2, seeds=2, configs=2))

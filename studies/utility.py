@@ -39,9 +39,21 @@ NEEDS = Needs(preset="upgd-quick")
 def run(
     results: Results, *, draws: int = 1000, seed: int = 0, **analysis: Unpack[Analysis]
 ) -> Report:
-    """Table `curves` has the correlations over tasks, and `correlations` their means and ends.
+    """Ranks the estimates of a weight's utility by their correlation with its true utility.
 
-    Nothing is resampled, and no config chosen, so the keywords have no effect on the answer.
+    Args:
+        results: A results table, or a path that `studies.load` reads.
+        draws: Has no effect, since nothing is resampled.
+        seed: Has no effect either.
+        **analysis: The keywords of `Analysis`. No config is chosen, so they change no correlation.
+
+    Returns:
+        A report. Table `curves` has each estimate's correlation over tasks, and `correlations` its
+            mean and its first and last value. The figure is `curves`.
+
+    Raises:
+        InputError: The results or a keyword are wrong, or no trial has the measure `utility` in all
+            its tasks.
     """
     sweep = Sweep.of(results, **analysis)
     rows, notes = _measured(sweep.table)

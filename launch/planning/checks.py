@@ -34,15 +34,26 @@ _SEEDS, _BATCH, _BLOCK, _TASK = (0, 1), 8, 4, 8
 def check_method(method: Any, *, model: Any = "mlp", hp: dict[str, Any] | None = None) -> None:
     """Checks that a method works under jit, vmap and resume, and compiles once for all values.
 
-    It trains two configs by two seeds for two tasks of 8 steps, in a few seconds.
+    It trains two configs by two seeds for two tasks of 8 steps, in a few seconds, and returns
+    nothing if the method passes.
 
     Args:
-        method: A class, or anything that `methods=` takes.
-        model: Likewise, for `model=`.
-        hp: Values in place of those drawn. Give a short period to see a rare action at work.
+        method: A `Method` class, or anything else that an entry of `methods=` can be.
+        model: A `Model` class, or anything else that names one model in `model=`.
+        hp: Hyperparameter values in place of the sampled ones. Give a short period, so that a rare
+            action such as a reset happens within the check.
 
     Raises:
-        InputError: The first breach, with what to change.
+        InputError: The method fails a check, or an argument is wrong. The message says what to
+            change.
+
+    Example:
+        ```python
+        import launch
+
+        launch.check_method("my_method.py:MyMethod")
+        launch.check_method("redo", hp={"period": 3})
+        ```
     """
     found, network = components.method(method), components.model(model).cls
     spaces.check_names(hp or {}, [found])

@@ -16,7 +16,7 @@ _deferrals: list[None] = []
 
 
 class Stopped(KeyboardInterrupt):
-    """A signal stopped the sweep. What it had trained is saved: the same call resumes it.
+    """Raised when a signal stops a sweep. The work so far is saved, and the same call resumes it.
 
     Its `args` are the signals that this process received.
     """

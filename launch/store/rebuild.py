@@ -58,24 +58,41 @@ def load_model(
     dataset: str | os.PathLike[str] | None = None,
     data: str | os.PathLike[str] | None = None,
 ) -> Model:
-    """Returns a trial's Equinox model: the one it ended with, or that of its newest checkpoint.
+    """Loads a trial's Equinox model from a sweep folder.
 
-        model = launch.load_model("runs/demo", method="cbp", config=row.config, seed=0)
-
-    A finished trial has a model only if the sweep ran with `keep_models`. One that is paused or
-    running has that of its last save.
+    A finished trial has a model only if the sweep ran with `keep_models`. A paused or running trial
+    has that of its newest checkpoint. Of `setting`, `method`, `config` and `seed`, give as many as
+    it takes to pick one trial.
 
     Args:
         folder: The sweep's folder.
-        setting, method, config, seed: The trial, as the results table names it. What has only one
-            value can be left out. Give a method of your own as it was given to the launch.
-        model: Likewise, a model of your own.
-        task: Gives the model at the end of that task, counted from 0. `keep_models=[0,4]` keeps
-            those of tasks 0 and 4, and a checkpoint counts if it was saved at that very step.
+        setting: The trial's setting, as the results table names it.
+        method: The trial's method, by name. Give a method of your own as you gave it to the launch.
+        config: The trial's config, as the results table labels it.
+        seed: The trial's seed.
+        model: A model of your own, as you gave it to the launch. A built-in one is not needed.
+        task: The task at whose end to take the model, counted from 0. It must have been kept, as
+            with `keep_models=[0,4]`, or a checkpoint must fall on that step. By default the latest
+            model is loaded.
         version: For a method of your own, what follows the `@` in the trials' name, such as 2 or
             `"uncorrected"`; 1 stands for the plain name. By default it is that of your code.
-        dataset, data: As they were given to the launch. If a checkpoint lacks the data's shape,
-            the data is read, unless the model is the built-in MLP.
+        dataset: The launch's `dataset`. It is read only for an old checkpoint that lacks the data's
+            shape, and not for the built-in MLP.
+        data: The launch's `data` folder, for the same case.
+
+    Returns:
+        The model. `model(inputs, training=False).outputs` gives its outputs on a batch.
+
+    Raises:
+        InputError: No stored model matches, several do, or the one that does cannot be read.
+
+    Example:
+        ```python
+        import launch
+
+        results = launch.run(methods="cbp", streams="permuted", keep_models=True, out="runs/demo")
+        model = launch.load_model("runs/demo", config=results["config"].iloc[0], seed=0)
+        ```
     """
     path = locate(os.fspath(folder))
     try:

@@ -43,7 +43,7 @@ def load(
     math_labels: bool | None = None,
     report: str | None = None,
 ) -> pd.DataFrame:
-    """Reads and audits results, and returns them with one row per trial and task.
+    """Reads and checks results, from a sweep of this project or from anywhere else.
 
     Args:
         source: A sweep folder; a file of delimited text, JSON, Parquet or xlsx; a folder or glob of
@@ -53,19 +53,32 @@ def load(
         goal: Whether the best value of the metric is its `max` or its `min`.
         select_on: Whether configs are chosen on `test` or on `validation` scores.
         baseline: The method that differences are taken from.
-        labels: The names that figures and LaTeX tables show, by those in the table.
-        repeats: Which score of a run that the table holds twice counts: `first`, `last` or `mean`.
-            With `tasks`, a run's rows are its scores in the order of training.
-        paused: Whether a sweep folder also gives the finished tasks of its unfinished trials.
+        labels: The names that figures and LaTeX tables show, as in `{"my_method": "Ours"}`.
+        repeats: Which score counts if the table holds a run twice: `first`, `last` or `mean`. With
+            `tasks`, a run's rows are its scores in the order of training.
+        paused: Whether to add the finished tasks of a sweep folder's unfinished trials.
         focus: The method that the answers are about.
-        colors: The colours of methods in figures.
+        colors: The colours of methods in figures, as in `{"my_method": "crimson"}`.
         math_labels: Whether figures and LaTeX tables typeset `$...$` in `labels`.
-        report: The folder that `Reports.write` writes to, if it is given none.
+        report: The folder that `Reports.write` writes to by default.
 
     Returns:
-        The table. `attrs["notes"]` lists what the reader had to decide, and every report repeats
-        it. `attrs["analysis"]` holds `metric`, `goal`, and so on where given, and
-        `attrs["manifest"]` the entries of a sweep folder's `manifest.json`.
+        The results table, with one row per trial and task. `attrs["notes"]` lists what had to be
+            assumed or left out, and every report repeats it. `attrs["analysis"]` holds `metric`,
+            `goal` and so on for the studies, and `attrs["manifest"]` the entries of a sweep
+            folder's `manifest.json`.
+
+    Raises:
+        InputError: The source cannot be read, its rows contradict each other, or the meaning of its
+            columns is unclear.
+
+    Example:
+        ```python
+        import studies
+
+        results = studies.load("runs/demo")
+        own = studies.load("scores.csv", {"algo": "method", "lr": "hp.lr"}, metric="reward")
+        ```
     """
     if repeats not in (None, *repeated.CHOICES):
         raise InputError(f"repeats={repeats} is not valid. {suggestion(repeats, repeated.CHOICES)}")

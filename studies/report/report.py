@@ -18,11 +18,13 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Plot:
-    """A figure that is not drawn until someone looks at it.
+    """A figure's caption and the function that draws it, which is called on first use.
 
     Attributes:
-        caption: Says what it shows, in words that can stand under it in a paper.
-        after: The figure of "Experimental Design for Nonstationary Optimization" that it redraws.
+        caption: What the figure shows, in words that can stand under it in a paper.
+        draw: Draws the figure and returns it.
+        after: The figure of "Experimental Design for Nonstationary Optimization" that this one
+            reproduces, such as "Figure 7", or "" if there is none.
     """
 
     caption: str
@@ -32,36 +34,45 @@ class Plot:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Report:
-    """A study's answer, with the tables and figures behind it. Displays itself in a notebook."""
+    """A study's answer, with the tables and figures behind it.
+
+    Printing a report shows its question, finding, summary table and advice. A notebook also shows
+    its figures.
+    """
 
     name: str
+    """The study's name, such as `seeds`."""
     question: str
+    """The question that the study answers."""
     findings: Mapping[str, str]
     """The long answer for each setting."""
     summary: pd.DataFrame
-    """The printed table, under display names and with its numbers as text."""
+    """The printed table, with display names, and with its numbers rounded and as text."""
     tables: Mapping[str, pd.DataFrame]
+    """The study's full tables by name, unrounded. The study's `run` lists them."""
     plots: Mapping[str, Plot]
+    """Each figure's caption and drawing function by name. `figures` has the figures themselves."""
     notes: tuple[str, ...]
-    """What the audit found, and what this study had to leave out."""
+    """Warnings about the results table, and about what this study had to leave out."""
     latex: Mapping[str, str] = field(default_factory=dict)
+    """LaTeX tables by name, if the study has any."""
     overall: str = ""
-    """The answer over all settings together, if the study has one."""
+    """The long answer over all settings together, or "" if the study has none."""
     short: str = ""
     """The printed finding, over all settings."""
     legend: str = ""
-    """Says what the numbers in the summary are."""
+    """The line above the summary that says what its numbers are."""
     advice: str = ""
     """What to do next, which is printed below the summary."""
 
     @property
     def answer(self) -> str:
-        """The long answer, with a line for each setting and methods under the table's names."""
+        """The long answer as text, with a line for each entry of `paragraphs`."""
         return "\n".join(f"{settings}: {finding}" for settings, finding in self.paragraphs)
 
     @property
     def paragraphs(self) -> list[tuple[str, str]]:
-        """Each distinct finding once, after the settings that it holds for."""
+        """Pairs of settings and their long answer. Settings with the same answer share a pair."""
         settings: dict[str, list[str]] = {}
         for setting, finding in self.findings.items():
             settings.setdefault(finding, []).append(setting)
@@ -70,7 +81,7 @@ class Report:
 
     @cached_property
     def figures(self) -> "Mapping[str, Canvas]":
-        """Matplotlib figures by name."""
+        """Matplotlib figures by name. Each is drawn when it is first looked up."""
         return _Figures(self.plots)
 
     def __repr__(self) -> str:

@@ -17,28 +17,43 @@ FOLDER = "report"
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Reports(Mapping[str, Report]):
-    """Each study's report by name. Prints with rich, and displays itself in a notebook."""
+    """The reports of several studies, as a mapping from each study's name to its `Report`.
+
+    `studies.run` returns it. `rich.print` shows every study's answer, and a notebook also shows the
+    figures.
+    """
 
     _reports: Mapping[str, Report]
     skipped: Mapping[str, str]
     """For each study that the table cannot answer, what it lacks."""
     sweep: Sweep
+    """The checked results table, with its manifest and the keywords that it was analysed with."""
     draws: int
+    """The number of resamples that the studies were given."""
     seed: int
+    """The seed of the resampling."""
 
     @property
     def notes(self) -> tuple[str, ...]:
+        """The warnings about the results table and those of all the studies, each once."""
         own = (note for report in self.values() for note in report.notes)
         return tuple(dict.fromkeys([*self.sweep.notes, *own]))
 
     def write(self, folder: epath.PathLike | None = None) -> epath.Path:
-        """Writes `index.html`, and each study's tables and figures. Returns the page's path.
+        """Writes `index.html`, and a subfolder of tables and figures for each study.
 
         It replaces only what an earlier report wrote there, and leaves other files alone.
-        Without a folder, it writes to the one that the keyword `report` names, or to `report`.
+
+        Args:
+            folder: Where to write. By default the folder that the keyword `report` names, or else
+                `report` in the working directory.
+
+        Returns:
+            The path of `index.html`.
 
         Raises:
-            InputError: A file of your own, or one that you edited, has a name that is needed.
+            InputError: The folder cannot be written to, or the report would replace a file that you
+                wrote or edited.
         """
         from studies.report import page  # it draws, and matplotlib is slow to import
 

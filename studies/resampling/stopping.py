@@ -23,7 +23,13 @@ _ROUNDING = 1e-12
 
 
 class Settled(NamedTuple):
-    """A confidence interval for a mean difference, and the verdict that follows from it."""
+    """A confidence interval for a mean difference, and the verdict that follows from it.
+
+    Attributes:
+        low: The lower end of the interval.
+        high: The upper end of the interval.
+        verdict: `better`, `worse`, `equivalent` or `open`.
+    """
 
     low: float
     high: float
@@ -31,25 +37,35 @@ class Settled(NamedTuple):
 
 
 def settle(differences: ArrayLike, *, margin: float, comparisons: int = 1) -> Settled:
-    """Says whether paired differences settle a comparison. Call it after every new one.
+    """Tests whether paired differences settle a comparison. Call it again after every new seed.
 
-    For normal differences, the chance that the interval misses their mean at any call at all is at
+    For normal differences, the chance that the interval misses their mean in any of the calls is at
     most 5% / `comparisons`. For other distributions that is approximate.
 
-        differences = []
-        while studies.settle(differences, margin=0.01).verdict == "open" and len(differences) < 48:
-            differences.append(score(method, len(differences)) - score(baseline, len(differences)))
-
     Args:
-        differences: All so far, one for each seed: the method's score minus the baseline's, with
-            positive better. They must be independent, on seeds that chose no config.
+        differences: The method's score minus the baseline's on each seed so far, with positive
+            better. They must be independent, and on seeds that were not used to choose a config.
         margin: The largest difference that counts as none.
-        comparisons: How many comparisons share the 5%.
+        comparisons: The number of comparisons that share the error rate of 5%.
 
     Returns:
-        `low`, `high` and a `verdict`: `equivalent` if the interval lies within the margin, else
-        `better` or `worse` if it excludes 0, and else `open`. The interval is infinite while the
-        differences are too few, or all the same.
+        The interval's `low` and `high`, and a `verdict`. That is `equivalent` if the interval lies
+            within the margin, else `better` or `worse` if it excludes 0, and else `open`. The
+            interval is infinite while the differences are too few, or all the same.
+
+    Raises:
+        InputError: The differences are not a list of finite numbers, the margin is negative, or
+            `comparisons` is below 1.
+
+    Example:
+        ```python
+        import studies
+
+        differences = [0.021, 0.034, 0.018]
+        studies.settle(differences, margin=0.01).verdict  # "open", so train more seeds
+        differences += [0.027, 0.030, 0.025]
+        studies.settle(differences, margin=0.01).verdict  # "better"
+        ```
     """
     values = _checked(differences, margin, comparisons)
     if len(values) < 2:

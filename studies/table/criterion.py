@@ -22,22 +22,26 @@ _GOALS = {
 
 
 class Analysis(TypedDict, total=False):
-    """The keywords that every study takes.
+    """The keywords that every study takes. Leaving one out, or passing None, gives its default.
 
     Attributes:
-        metric: A numeric column. By default the shift's, or else test accuracy.
-        goal: `max` or `min`. It can be left out where the metric's name tells, as a loss's does.
-        select_on: `test` or `validation`. Either way, other seeds are reported than select.
+        metric: The numeric column that configs and methods are judged by. By default the shift's
+            own metric, or else the first of `schema.SCORES` that was measured, such as test
+            accuracy.
+        goal: Whether the metric's `max` or `min` is best. It can be left out where the metric's
+            name tells, as a loss's does.
+        select_on: Whether configs are chosen on `test` scores, the default, or on `validation`
+            scores. Either way, they are reported on other seeds than those that chose them.
         baseline: The method that differences are taken from. By default `online`.
-        search: `grid` if every method's configs are its whole space, `random` if they are a
-            draw from it, and `adaptive` if earlier scores chose later configs, as Optuna's TPE
-            does. By default the manifest or the table's hyperparameters tell.
+        search: `grid` if every method's configs are its whole search space, `random` if they are a
+            sample of it, and `adaptive` if earlier scores chose later configs, as in Optuna's TPE.
+            By default it is inferred from the manifest or the table's hyperparameters.
         labels: The names that figures and LaTeX tables show, as in `{"my_method": "Ours"}`.
-        focus: The method that the answers are about. By default the user's own, if a launch
+        focus: The method that the answers are about. By default the user's own method, if a launch
             trained exactly one.
         colors: The colours of methods in figures, as in `{"my_method": "crimson"}`.
         math_labels: Whether figures and LaTeX tables typeset `$...$` in `labels`.
-        report: The folder that `Reports.write` writes to, if it is given none.
+        report: The folder that `Reports.write` writes to by default.
     """
 
     metric: str | None
