@@ -1,5 +1,6 @@
 """A launch from end to end: settings, trials, packs, the results table, the report."""
 
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,7 +16,7 @@ from launch.reporting import analysis, report
 from launch.runtime import backend, hosts, signals
 from launch.runtime.backend import Hardware
 from launch.runtime.progress import console
-from launch.settings.keys import Keys, check
+from launch.settings.keys import Keys, check, describe
 from launch.store import folder
 from launch.store.store import Store
 from launch.tracking.following import Ending, Tracking
@@ -51,6 +52,14 @@ def run(**keys: Any) -> pd.DataFrame:
         ```
     """
     return execute(check(keys), default_study="none", return_rows=True)
+
+
+# Appended here, so that `help` and `--help` list the keys from one source.
+run.__doc__ = (
+    f"{inspect.getdoc(run)}\n\n"
+    "Keys (`python -m launch.tpu --help` adds their defaults and the built-in names):\n"
+    f"{describe(headings={}, names={})}"
+)
 
 
 def execute(

@@ -24,10 +24,8 @@ def sweep_keys() -> str:
     defaults |= {"math_labels": False, "report": FOLDER}
     names = {"study": studies.NAMES, "preset": PRESETS, "dataset": (*datasets.NAMES, *text.NAMES)}
     names |= {"model": MODELS, "streams": SHIFTS, "methods": METHODS, "track": TRACKERS}
-    lines = []
+    headings = {}
     for name, field in keys.FIELDS.items():
         default = defaults.get(name, "<preset's>" if field.default is None else field.default)
-        lines.append(f"  {f'{name}={default}':<26}{field.metadata['meaning']}")
-        if valid := names.get(name) or field.metadata.get("choices"):
-            lines.append(f"{'':<28}({', '.join(map(str, valid))})")
-    return "\n".join(lines)
+        headings[name] = f"{name}={default}"
+    return keys.describe(headings, names)

@@ -4,7 +4,7 @@ import dataclasses
 import operator
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -185,6 +185,21 @@ class Keys:
 
 
 FIELDS = {field.name: field for field in dataclasses.fields(Keys)}
+
+
+def describe(headings: Mapping[str, str], names: Mapping[str, Iterable[object]]) -> str:
+    """Returns a line for each key with its meaning, followed by its valid values if it has a list.
+
+    Args:
+        headings: By key, what to show in place of its bare name.
+        names: By key, the valid values that its field does not list, such as the built-in methods.
+    """
+    lines = []
+    for name, field in FIELDS.items():
+        lines.append(f"  {headings.get(name, name):<26}{field.metadata['meaning']}")
+        if valid := names.get(name) or field.metadata.get("choices"):
+            lines.append(f"{'':<28}({', '.join(map(str, valid))})")
+    return "\n".join(lines)
 
 
 def parse(arguments: Sequence[str]) -> dict[str, Any]:

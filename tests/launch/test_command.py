@@ -1,6 +1,7 @@
 """`python -m launch.tpu`, as a user meets it."""
 
 import dataclasses
+import pydoc
 import sys
 
 import numpy as np
@@ -11,7 +12,7 @@ import studies
 from core.engine.pack import Pack
 from launch import tpu
 from launch.runtime import cli
-from launch.settings.keys import Keys
+from launch.settings.keys import FIELDS, Keys
 
 TINY = "methods=[online] streams=[shuffled,noisy] configs=4 seeds=4 tasks=2 steps=40"
 TINY += " hp.optimizer=sgd"
@@ -99,3 +100,10 @@ def test_help_lists_every_key(command):
     status, said, _ = command("--help")
     assert status == 0
     assert all(f"  {field.name}=" in said for field in dataclasses.fields(Keys))
+
+
+def test_help_in_python_lists_every_key_with_its_meaning():
+    shown = pydoc.plain(pydoc.render_doc(launch.run))
+    lines = [line.split(maxsplit=1) for line in shown.splitlines()]
+    assert ["Example:"] in lines
+    assert all([name, field.metadata["meaning"]] in lines for name, field in FIELDS.items())
