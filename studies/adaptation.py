@@ -115,7 +115,7 @@ def _late(sweep: Sweep, curves: pd.DataFrame) -> Canvas:
 
 
 def _recorded(grid: Grid) -> tuple[str, list[str]] | None:
-    """The measure and its columns, as finely as every trial has them. The metric's kind leads."""
+    """Returns the online measure and its finest complete columns, preferring the metric's kind."""
     found = [match for name in grid.table.columns if (match := schema.POINT.fullmatch(name))]
     kind = grid.metric.rpartition("_")[2]
     for measure in sorted(_SIGNS, key=lambda name: not name.endswith(kind)):

@@ -1,8 +1,9 @@
 """What does a cheaper search lose? Section 5 of the paper leaves this to future work.
 
-Each draw holds half of the seeds out, and searches on the rest: in full, with fewer seeds, tasks or
-configs, and as a race. Regret is the held-out score of the full search's choice minus that of the
-cheap one's. Cost counts all steps, the winner's held-out trials included, over the whole table's.
+Each random split holds half of the seeds out, and searches on the rest: in full, with fewer seeds,
+tasks or configs, and as a race. Regret is the held-out score of the full search's choice minus that
+of the cheap one's. Cost counts all steps, the winner's held-out trials included, over the whole
+table's.
 """
 
 import math
@@ -30,7 +31,7 @@ from studies.table.sweep import Results, Sweep, shortfall
 _SHARES = (0.1, 0.25, 0.5)
 
 Searched = tuple[str, int, Int[np.ndarray, " draw"]]
-"""A search's name, the steps that it trains, and its choices."""
+"""A search's name, the steps that it trains, and the config that it chooses on each split."""
 
 
 def run(

@@ -2,9 +2,11 @@
 
 The paper's expected best of n configs is the maximum of noisy scores, which grows even where no
 config is better. Table `held_out` chooses on half of the seeds and scores the choice on the rest.
-Both level off at the end of any pool, since it holds nothing better. So the answer counts the
-configs that are about as good as the pool's choice, and gives a number only if there are several.
-That count needs scores whose noise is within the tolerance, or luck would pass for a plateau.
+
+Both curves level off as n nears the number of configs tried, whether or not better ones exist. So
+the answer counts the configs that are about as good as the chosen one, and gives a number only if
+there are several. That count needs a standard error within the tolerance, or noise could make
+configs look equally good.
 """
 
 from functools import partial
@@ -29,7 +31,7 @@ from studies.table.sweep import Results, Sweep, shortfall
 from studies.text.wording import NULL_CONTROL, count, listing
 
 _PLATEAU = 5
-"""So many configs near the best are a sign that a larger pool would hold nothing much better."""
+"""This many configs near the best suggest that a larger search would find nothing much better."""
 _RISK = 1 - LEVEL
 
 
@@ -112,7 +114,7 @@ def run(
 
 
 def _at_most(configs: int, replacement: bool) -> Float[np.ndarray, "n place"]:
-    """G: the chance that the best of n configs is among the lowest i of all, for i from 0."""
+    """Returns the chance that the best of n configs is among the lowest i of all, for i from 0."""
     place, drawn = np.arange(configs + 1), np.arange(configs)[:, None]
     gone = 0 * drawn if replacement else drawn
     return np.cumprod(np.maximum(place - gone, 0) / (configs - gone), axis=0)
@@ -163,13 +165,13 @@ def _held_out(grid: Grid, draws: Draws, replacement: bool) -> pd.DataFrame:
 
 
 def _mean_over_methods(curves: list[Float[np.ndarray, "*draw n"]]) -> Float[np.ndarray, "*draw n"]:
-    """A method that has run out of configs stays at its last value."""
+    """Averages the curves. A method with fewer configs stays at its last value."""
     n = np.arange(max(curve.shape[-1] for curve in curves))
     return np.mean([curve.take(n, axis=-1, mode="clip") for curve in curves], axis=0)
 
 
 def _table(grid: Grid, columns: dict[str, Columns]) -> pd.DataFrame:
-    """Merits as rows in the metric's units. A `gain` is positive where the score improves."""
+    """Returns the curves in the metric's units. A `gain` is positive where the score improves."""
     frames, ends = [], {"low": "high", "high": "low"} if grid.sign < 0 else {}
     for method, merits in columns.items():
         best = merits["expected_best"]
@@ -187,7 +189,7 @@ def _shortfall(grid: Grid, draws: Draws, settings: int) -> pd.DataFrame:
         tuned, size = chosen(selection[span], merit[span], halves).mean, grid.budgets[method]
         near, error = _near_best(merit[span], float(tuned), grid.tolerance)
         whole = bool(grid.searches.known_complete(method, grid.configs.iloc[span]))
-        # In a drawn pool, the best config is near itself whatever the space, so it does not count.
+        # In a random search, the best config is always near itself, so it does not count.
         fresh = (1 - (near - 1) / (size - 1)) ** np.arange(1, size + 1)
         columns = {
             "configs": np.arange(1, size + 1),
@@ -207,7 +209,7 @@ def _near_best(
 ) -> tuple[int, float]:
     """Counts the configs within the tolerance of a tuned score by at least a standard error.
 
-    Also returns that error, which leaves out the luck that a seed gives all configs alike. If it
+    Also returns that error, which leaves out the effect that a seed has on all configs alike. If it
     exceeds the tolerance, only the best config counts.
     """
     gaps = tuned - scores.mean(axis=1)

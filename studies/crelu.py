@@ -84,7 +84,7 @@ def _differences(contest: Contest) -> pd.DataFrame:
 
 
 def _printed(brief: Brief, differences: list[pd.DataFrame]) -> dict[str, Any]:
-    """The answer rests on each setting's first pair, which is CReLU and its narrower self."""
+    """Returns the printed answer from each setting's first pair, usually the two CReLUs."""
     rows = pd.concat(it[:1] for it in differences)
     method, other = brief.who(rows["method"]), brief.who(rows["against"])
     found = standings.claims(brief, rows, other)

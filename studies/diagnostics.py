@@ -138,7 +138,7 @@ def _fall(curve: Float[np.ndarray, "seed method task"]) -> Float[np.ndarray, "se
 
 
 def _changes(chosen: ChosenConfigs, curves: Curves, settings: int) -> pd.DataFrame:
-    """Every measure's fall. That of the gap is tested, or else that of the metric."""
+    """Returns every measure's fall, and tests that of the gap to `full_reset` or of the metric."""
     falls = {f"{name}_fall": _fall(curve) for name, curve in curves.items()}
     limits = {f"{name}_fall": it.of_difference for name, it in _limits(chosen.grid, curves).items()}
     tested = f"{_GAP}_fall" if _GAP in curves else "accuracy_fall"

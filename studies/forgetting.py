@@ -25,7 +25,7 @@ from studies.table.needs import Needs
 from studies.table.sweep import Results, Sweep, shortfall
 from studies.text.wording import capital
 
-# A setting's name starts with its shift. One of any other name is taken on trust.
+# A setting's name starts with its shift. Any other shift is assumed to change only the labels.
 _OTHER_SHIFTS = ("permuted-", "noisy-", "stationary-")
 _BANDS = f"{online.HELD_OUT} Intervals: 95% over seeds."
 

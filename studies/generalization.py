@@ -1,7 +1,8 @@
 """Does better training accuracy mean better test accuracy? Sections 4.3 and D.5 of the paper.
 
-The paper finds little correlation among the top fifth of the configs. Cutting on test score weakens
-any correlation, so each top subset stands beside what the cut alone would leave.
+The paper finds little correlation among the top fifth of the configs. Selecting on test score
+weakens any correlation, so each top subset is shown with the correlation that selection alone would
+leave.
 """
 
 import math
@@ -189,15 +190,15 @@ def _fit(
 
 
 def _after_cut(r: float, whole: pd.DataFrame, top: pd.DataFrame) -> float:
-    """What is left of a linear relation in a narrower range of test scores, after Thorndike."""
+    """Returns the r that the top's narrower range of test scores predicts, after Thorndike."""
     narrowing = top["test"].std() / whole["test"].std()
     return r * narrowing / math.sqrt(1 - r**2 + (r * narrowing) ** 2)
 
 
 def _verdicts(grid: Grid, rows: pd.DataFrame, settings: int) -> list[str]:
-    """The sign of the link over all configs, and how the top's differs from what the cut leaves."""
+    """Returns the sign of r over all configs, and whether the top's r is weaker than predicted."""
     whole, top = rows.to_dict("records")
-    # One run's luck moves its train and test scores together, so the configs must differ first.
+    # One run's noise moves its train and test scores together, so the configs must differ first.
     differ = grid.seeds == 1 or beyond_noise([grid.merit()], settings)
     if not (differ and whole["p_value"] < NOISE_LEVEL / settings):
         return [UNDECIDED, UNDECIDED]

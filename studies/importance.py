@@ -2,8 +2,8 @@
 
 PED-ANOVA (Watanabe et al., 2023) asks how differently a hyperparameter is distributed among the
 best tenth of the configs than among all. Noise alone gives a hyperparameter with more values a
-larger share, so each stands beside a null control. The best tenth of a small search is
-two configs, so the answer rests on a test of all of them, in `studies.resampling.effects`.
+larger share, so each share is shown with a null control. The best tenth of a small search is two
+configs, so the answer rests on a permutation test of all configs, in `studies.resampling.effects`.
 """
 
 import math
@@ -181,7 +181,7 @@ def _smoothed(counts: Float[np.ndarray, "*table value"]) -> Float[np.ndarray, "*
 
 
 def _shares(raw: Divergences) -> Divergences:
-    """Where nothing diverges at all, as when all configs tie, the shares are equal."""
+    """Scales the divergences to sum to 1. If all are 0, as when configs tie, they share equally."""
     total = np.sum(list(raw.values()), axis=0)
     some = total > 1e-20
     return {

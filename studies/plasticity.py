@@ -1,8 +1,9 @@
 """Does a learner keep its ability to learn? After Elsayed and Mahmood (2024).
 
-Sample plasticity is the share of an example's loss that the update on it removes. Its loss is the
-first window of the run's second half minus the last window, where a window is two tasks. That
-misses a collapse in the first half, which the fall from its peak shows.
+Sample plasticity is the share of an example's loss that the update on it removes. Loss of
+plasticity is its mean in the first window of the run's second half minus that in the last window,
+where a window is two tasks. That misses a collapse in the first half, so the fall from the peak is
+also tested.
 """
 
 from functools import partial

@@ -131,7 +131,7 @@ def _measures(grid: Grid) -> Float[np.ndarray, "config seed 5"]:
 def _outcomes(
     grid: Grid, measures: Float[np.ndarray, "table config seed 5"], draws: Draws
 ) -> dict[int, Outcome]:
-    """One table serves all draws, or each draw has a table of its own."""
+    """Returns each protocol's outcome on each split, given one table for all or one per split."""
     test, late, validation, selection, early = np.moveaxis(measures, -1, 0)
     places = draws.places(grid.seeds).reshape(len(measures), -1, grid.seeds)
     working = places < larger_half(grid.seeds)

@@ -118,7 +118,7 @@ def _lacks(grid: Grid) -> str | None:
 
 @dataclass(frozen=True, eq=False)
 class _Setting:
-    """One setting, with a contest in each of its matrices' measures."""
+    """One setting, with a comparison of its methods in each of the four retention measures."""
 
     grid: Grid
     matrices: Matrices
@@ -126,7 +126,7 @@ class _Setting:
 
     @property
     def final(self) -> Contest:
-        """The contest in the final average."""
+        """The comparison in the final average."""
         return self.contests[0]
 
     @property
@@ -225,7 +225,7 @@ class _Setting:
 
 
 def _on_front(points: Float[np.ndarray, "config 2"]) -> Bool[np.ndarray, " config"]:
-    """Marks the rows that no other row matches in both columns and passes in one."""
+    """Marks the Pareto front: the rows that no other row dominates."""
     leads = points[None] - points[:, None]
     passed = (leads.min(axis=-1) >= 0) & (leads.max(axis=-1) > 0)
     return passed.sum(axis=1) == 0

@@ -1,9 +1,9 @@
 """How many seeds does it take to choose a config? Sections 4.4 and D.1 of the paper.
 
-Configs are ranked on n seeds, and that ranking is held against a truth. The paper's truth is the
-ranking on all seeds, which contains the n and so flatters them. The `held_out` tables take it from
-other seeds, but the best of a noisy truth is lucky too. So the answer rests on what a choice on n
-seeds scores on held-out ones, beside a choice on three quarters of the seeds.
+Configs are ranked on n seeds, and that ranking is compared with a reference. The paper's reference
+is the ranking on all seeds, which include the n and so inflate the agreement. The `held_out` tables
+rank on other seeds, but that reference is noisy too. So the answer compares the held-out score of a
+config chosen on n seeds with that of a config chosen on three quarters of the seeds.
 """
 
 import math
@@ -112,7 +112,7 @@ def _tables(grid: Grid, draws: Draws, apart: bool) -> tuple[pd.DataFrame, pd.Dat
 def _outcomes(
     grid: Grid, scores: Float[np.ndarray, "draw seed config 2"], draws: Draws, apart: bool
 ) -> tuple[dict[str, Outcomes], Outcomes]:
-    """What selecting on each draw's first n seeds gives, for each method and across methods."""
+    """Returns the outcomes of selecting on the first n seeds, for each method and across them."""
     most = larger_half(grid.seeds) if apart else grid.seeds
     by_method, seen_best, true_best = {}, [], []
     for method, span in grid.methods.items():
@@ -160,7 +160,7 @@ def _columns(real: Outcomes, shuffled: Outcomes) -> Columns:
 
 
 def _most(grid: Grid) -> int:
-    """The seeds of the choice that those on fewer are set against."""
+    """Returns the number of seeds behind the reference choice: about three quarters of all."""
     return min(math.ceil(0.75 * grid.seeds), grid.seeds - 1)
 
 

@@ -1,9 +1,9 @@
 """How many tasks does it take to choose a config? Section 4.5 of the paper.
 
-Each draw resamples the seeds with replacement and chooses on the first n tasks. The paper takes the
-truth from the same seeds, and table `held_out` from those that the draw left out. How often the
-very best config is found says little where several are nearly as good, so the answer rests on the
-score that an early choice loses on held-out seeds.
+A config is chosen on the first n tasks of each bootstrap sample of the seeds. The paper judges that
+choice on the same seeds, and table `held_out` on those that the sample left out. How often the very
+best config is found says little where several are nearly as good, so the answer rests on the score
+that an early choice loses on held-out seeds.
 """
 
 from functools import partial
@@ -94,7 +94,7 @@ def run(
 
 def _tables(grid: Grid, draws: Draws) -> tuple[pd.DataFrame, pd.DataFrame]:
     weights = draws.with_replacement(grid.seeds)
-    # Only draws that leave a seed out have a held-out truth, so that table gets its own.
+    # Only samples that leave a seed out can be judged on it, so `held_out` gets its own samples.
     partial_weights = draws.with_replacement(grid.seeds, leave_some_out=True)
     few = Draws(_SHUFFLED_TABLES * _DRAWS_PER_TABLE, int(draws.random.integers(2**32)))
     few_weights = few.with_replacement(grid.seeds).reshape(_SHUFFLED_TABLES, -1, grid.seeds)
@@ -110,7 +110,7 @@ def _tables(grid: Grid, draws: Draws) -> tuple[pd.DataFrame, pd.DataFrame]:
     for outcomes in (same, held_out, chance):
         tuned = [outcomes[method] for method in grid.tuned]
         outcomes[ALL] = {name: np.mean([each[name] for each in tuned], axis=0) for name in tuned[0]}
-    # Shuffled scores say nothing about other seeds, so there a hit is one config in so many.
+    # Shuffled scores say nothing about other seeds, so there the chance of a hit is 1 / configs.
     blind = {method: 1 / configs for method, configs in grid.budgets.items()}
     blind[ALL] = float(np.mean([blind[method] for method in grid.tuned]))
     shuffled = {m: {name: hits.mean(axis=0) for name, hits in chance[m].items()} for m in chance}

@@ -1,4 +1,4 @@
-"""The claims that the studies make, each with the cells that hold it and the tables that try it."""
+"""The claims that the studies make, each with test tables and a way to find it in a report."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -31,7 +31,7 @@ Searches = tuple[DrawnSearch, DrawnSearch]
 
 
 def unpaired(pool: Population, random: Random, configs: int, seeds: int, more: int = 1) -> Searches:
-    """Two searches of their own. If the second is larger, it loses what its size gains."""
+    """Returns two independent searches. A larger second one has its expected gain subtracted."""
     online, new = (
         pool.search(pool.draw(n, random), seeds, random) for n in (configs, more * configs)
     )
@@ -42,7 +42,7 @@ def unpaired(pool: Population, random: Random, configs: int, seeds: int, more: i
 
 
 def paired(pool: Population, random: Random, configs: int, seeds: int) -> Searches:
-    """The same configs on other seeds."""
+    """Returns two searches of the same configs, on different seeds."""
     drawn = pool.draw(configs, random)
     online, new = (pool.search(drawn, seeds, random) for _ in range(2))
     return online, replace(new, rates=online.rates)
@@ -62,7 +62,7 @@ def paired_in_rate(pool: Population, random: Random, configs: int, seeds: int) -
 
 
 def steady(pool: Population, random: Random, configs: int, seeds: int, own: int = 1) -> Searches:
-    """A search, and a baseline whose `own` configs all score what such a search does on average."""
+    """Returns a baseline whose `own` configs all score as an average search does, and a search."""
     level = pool.expected(configs, seeds, random)
     nearest = np.abs(pool.scores.mean(axis=(1, 2)) - level).argmin()
     online = pool.search(np.full(own, nearest), seeds, random)
@@ -71,7 +71,7 @@ def steady(pool: Population, random: Random, configs: int, seeds: int, own: int 
 
 
 class Outcome(NamedTuple):
-    """One replay: whether its verdict is false, whether its interval misses, and what it said."""
+    """One replay: whether its verdict is false, whether its interval misses, and the verdict."""
 
     false: bool
     missed: bool

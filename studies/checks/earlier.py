@@ -62,7 +62,7 @@ def forgets_less(real: Real, true: bool) -> pd.DataFrame:
 
 
 def behind_a_fresh_network(real: Real, true: bool) -> pd.DataFrame:
-    """Four methods, of which one may be behind by 0.02. A trial's luck also helps its probe."""
+    """Four methods, of which one may be behind by 0.02. A trial's noise also moves its probe."""
     luck = {method: real.noise(10, 8, 2) for method in real.methods(4)}
     copy = {method: 0.5 - own for method, own in luck.items()}
     next(iter(copy.values()))[..., -1] += SMALL_GAIN * true

@@ -23,7 +23,7 @@ from studies.table.searches import Searches
 
 HALVES: Sequence[str] = ("early", "late")
 COLUMNS = ("table", "config", "seed", "lr", *HALVES)
-"""Those of a file of outside scores. `early` and `late` are a run's mean score in each half."""
+"""The columns of an external file. `early` and `late` are a run's mean score in each half."""
 
 METRIC = "score"
 

@@ -19,7 +19,7 @@ Scores = Float[np.ndarray, "config seed *task"]
 
 @dataclass(frozen=True)
 class Real:
-    """One method of one setting of a real sweep, and the randomness of one trial table."""
+    """One method in one setting of a real sweep, and the random generator for one test table."""
 
     grid: Grid
     method: str
@@ -39,11 +39,11 @@ class Real:
         return self.random.permutation(list(self.grid.tuned))[:count].tolist()
 
     def halves(self) -> list[np.ndarray]:
-        """Deals the method's configs into two searches, neither of which is the better one."""
+        """Splits the method's configs at random into two searches that are equally good."""
         return np.array_split(self.random.permutation(len(self.scores())), 2)
 
     def noise(self, *shape: int, size: float | None = None) -> Scores:
-        """Draws from what seeds do to the better half of the configs, scaled to `size` if given."""
+        """Samples the seed noise of the better half of the configs, scaled to `size` if given."""
         good = self._better_half()
         deviations = good - good.mean(axis=0) - good.mean(axis=1, keepdims=True) + good.mean()
         return self.random.choice(deviations.ravel(), shape) * (
@@ -51,7 +51,7 @@ class Real:
         )
 
     def gaps(self, configs: int) -> Float[np.ndarray, "config 1"]:
-        """Draws from how far the better half of the configs fall short of the best."""
+        """Samples the differences between the better half of the configs and the best config."""
         means = self._better_half().mean(axis=1)
         return self.random.choice(means - means.max(), (configs, 1))
 

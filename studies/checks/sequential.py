@@ -32,7 +32,8 @@ class Replays(NamedTuple):
 
     Attributes:
         truth: The mean that each run's differences are drawn around, where that is known.
-        first, each: The shares of the grid that are trained before the repeats, and for each.
+        first: The share of the grid that is trained before the repeats.
+        each: The share of the grid that is trained for each repeat.
     """
 
     differences: Float[np.ndarray, "run repeat"]
@@ -179,9 +180,9 @@ def _on_arlbench(pools: Sequence[Pools], runs: int) -> list[list[str]]:
 def _gain(
     name: str, sides: Sequence[Sequence[Replays]], gain: float, margin: float
 ) -> list[list[str]]:
-    """How often a gain is found if it is each question's true answer, and if it is the method's.
+    """Returns how often a gain is found: as the exact true difference, and added to the method.
 
-    In the second case the two chosen configs differ by more or less than that, as luck has it.
+    In the second case, the two chosen configs differ by the gain plus a random amount.
     """
     exact = [_outcomes([it.around(gain) for it in side], margin) for side in sides]
     added = _outcomes([it.plus(gain) for it in sides[0]], margin)
@@ -192,7 +193,7 @@ def _gain(
 
 
 def _with_luck(grid: Grid, method: str, draws: Draws) -> Pools:
-    """One method on both sides, with the luck of each side's own values, as in `tables.paired`."""
+    """Returns one method for both sides, with a random offset per config as in `tables.paired`."""
     curves = grid.oriented(grid.metric)[grid.methods[method]]
     curves = curves[draws.random.integers(len(curves), size=_POOL)]
     luck = (Real(grid, method, draws.random).gaps(_POOL)[..., None] for _ in range(2))

@@ -21,7 +21,7 @@ def halves(real: Real, true: bool, gain: float = GAIN, setting: str = "built") -
 
 
 def paired(real: Real, true: bool) -> pd.DataFrame:
-    """The same configs on other seeds, where each method's own values are luckier or less so."""
+    """The same configs on different seeds, with a random offset for each method's own values."""
     seeds = np.array_split(real.random.permutation(real.grid.seeds)[: real.grid.seeds // 2 * 2], 2)
     scores, configs = {}, {}
     for method, own in zip(("online", "new"), seeds, strict=True):
@@ -98,7 +98,7 @@ def train_follows_test(real: Real, true: bool) -> pd.DataFrame:
 
 
 def link_breaks_at_the_top(real: Real, true: bool) -> pd.DataFrame:
-    """Train scores that are the test scores plus noise, and may be dealt anew among the best."""
+    """Train scores that are the test scores plus noise, and may be shuffled among the best."""
     test = real.grid.merit()
     train = test + real.noise(*test.shape)
     if true:
@@ -137,13 +137,13 @@ def _late_bloomers(real: Real) -> Scores:
 
 
 def one_task_is_enough(real: Real, true: bool) -> pd.DataFrame:
-    """A best config that leads from the start, beside another or beside late bloomers."""
+    """A method whose best config leads from the start, and one whose best may lead only late."""
     clear = [np.linspace(0, _GOOD, 10)[:, None, None] + real.noise(10, 8, _TASKS) for _ in range(2)]
     return table({"online": clear[0], "new": clear[1] if true else _late_bloomers(real)})
 
 
 def stopping_early_loses(real: Real, true: bool) -> pd.DataFrame:
-    """Late bloomers or ten equal configs, beside a method with ten equal ones."""
+    """A method whose best configs may lead only late, beside one with ten equally good ones."""
     new = _late_bloomers(real) if true else _equal_best(real, 8, _TASKS)
     return table({"online": _equal_best(real, 8, _TASKS), "new": new})
 
@@ -166,7 +166,7 @@ def noisy_plateau(real: Real, true: bool) -> pd.DataFrame:
 
 
 def _redealt(real: Real, names: list[str]) -> dict[str, pd.DataFrame]:
-    """Six methods' configs, with these values dealt anew under each optimiser, alike for all."""
+    """Six methods' configs, with these columns shuffled within each optimiser, alike for all."""
     seed, dealt = real.random.integers(2**32), {}
     for method in real.methods(6):
         configs, random = real.configs(method), np.random.default_rng(seed)
@@ -178,7 +178,7 @@ def _redealt(real: Real, names: list[str]) -> dict[str, pd.DataFrame]:
 
 
 def beta_matters(real: Real, true: bool) -> pd.DataFrame:
-    """Real scores with Adam's values dealt anew, where one value of beta1 may cost 0.2."""
+    """Real scores with Adam's values shuffled, where one value of beta1 may cost 0.2."""
     configs = _redealt(real, _BETAS)
     cost = {m: 0.2 * true * (own[["hp.beta1"]] == 0).to_numpy() for m, own in configs.items()}
     return table({method: real.scores(method) - cost[method] for method in configs}, configs)
@@ -197,7 +197,7 @@ def lr_matters_to_the_focus(real: Real, true: bool) -> pd.DataFrame:
 
 
 def drawn_value_costs(real: Real, true: bool) -> pd.DataFrame:
-    """A real search with one more hyperparameter, dealt at random. One value may cost 0.2."""
+    """A real search with one more hyperparameter, assigned at random. One value may cost 0.2."""
     configs = real.configs()
     knob = real.random.permutation(len(configs)) % 2
     scores = {"online": real.scores() - 0.2 * true * knob[:, None]}
@@ -228,7 +228,7 @@ def best_lr_is_the_highest(real: Real, true: bool) -> pd.DataFrame:
 
 
 def _trends(real: Real, trend: np.ndarray) -> pd.DataFrame:
-    """Four methods' curves without a trend, and then this one added to the first method's."""
+    """Four methods' curves without a trend, with `trend` added to the first method's."""
     curves = {method: real.flat("online_accuracy", method) for method in real.methods(4)}
     next(iter(curves.values()))[:] += trend
     dormant = {method: real.flat("dormant_share", method) for method in curves}
@@ -267,7 +267,7 @@ def dormancy_grows(real: Real, true: bool, everywhere: float = 0) -> pd.DataFram
 
 
 def dormancy_grows_most(real: Real, true: bool) -> pd.DataFrame:
-    """The same on top of a growth of 0.2 under every method."""
+    """`dormancy_grows`, on top of a growth of 0.2 under every method."""
     return dormancy_grows(real, true, everywhere=0.2)
 
 

@@ -1,4 +1,4 @@
-"""The sheet that every figure is drawn on: a grid of panels with a legend above.
+"""The layout that every figure shares: a grid of panels with a legend above.
 
 A figure of one panel is as wide as a paper's column, and any other as wide as its page, so that
 neither needs scaling. Margins are set in inches. A layout engine would draw each figure several
@@ -117,7 +117,9 @@ def panels(
 
     Args:
         columns: The most panels side by side.
-        height, left, below: A panel's height and its room for labels, in inches at 8 points.
+        height: A panel's height, in inches at a font size of 8 points.
+        left: The room for labels to a panel's left, in the same unit.
+        below: The room for labels below a panel, in the same unit.
         rows: The names of the rows that every panel has. They stand once, at the left.
         legend: The handles by label.
         width: The figure's width, if neither a column's nor a page's will do.

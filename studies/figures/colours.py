@@ -26,7 +26,7 @@ _TO_OKLAB = np.array(
     [[0.2105, 0.7936, -0.0041], [1.978, -2.4286, 0.4506], [0.0259, 0.7828, -0.8087]]
 )
 _LIGHTNESS, _CHROMA = (0.35, 0.82), (0.05, 0.22)
-"""Of the colours that can be chosen: visible on white paper, and neither grey nor glaring."""
+"""The ranges of the colours that can be chosen: visible on white, and neither grey nor glaring."""
 
 
 def distinct(preferred: Sequence[str], taken: Sequence[str], least: float = DISTINCT) -> str:

@@ -1,4 +1,4 @@
-"""Regret against cost, a curve for each way of saving."""
+"""Regret against cost, with a curve for each way to make a search cheaper."""
 
 import pandas as pd
 from matplotlib.ticker import PercentFormatter

@@ -19,7 +19,7 @@ from studies.table.labels import Labels
 from studies.table.sweep import Sweep
 
 NULL = "null control"
-"""What figures call a statistic of scores that were dealt to the configs at random."""
+"""The label of a statistic that is computed from scores shuffled among the configs."""
 
 _X_LABELS = {
     "seeds": "Seeds used to select",

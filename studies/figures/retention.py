@@ -15,11 +15,11 @@ from studies.table.sweep import Sweep
 from studies.text.wording import capital
 
 _MOST_CELLS = 40
-"""Along a side of the matrix. With more tasks, a cell is the mean over several."""
+"""The most cells along a side of the matrix. With more tasks, a cell is the mean over several."""
 
 
 def fronts(sweep: Sweep, configs: pd.DataFrame) -> Canvas:
-    """A panel for each setting, with a point for each config and a line along each front."""
+    """A panel for each setting, with a point per config and each method's Pareto front."""
     looks, labels, groups = (
         method_looks(sweep),
         Labels.of(sweep, typeset=True),

@@ -16,7 +16,7 @@ from studies.text.wording import capital, spoken
 
 _MOST_TICKS = 7
 _APART, _SPREAD = 3, 11
-"""In points, the most room between two methods at one value, and that which all may take."""
+"""The largest offset in points between two methods at one value, and over all methods together."""
 
 
 def by_hyperparameter(sweep: Sweep, table: pd.DataFrame, names: Sequence[str]) -> Canvas:

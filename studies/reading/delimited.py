@@ -86,7 +86,7 @@ def _later_headers(text: str, first: _Line, headers: Headers) -> list[_Line]:
     name = max(cells, key=lambda cell: (headers.ours(cell) == "method", headers.is_score(cell)))
     starts = set()
     for spelling in map(re.escape, {name, name.lower(), name.upper(), name.title()}):
-        # The word leads and the look behind follows, since only then is the search fast.
+        # The lookbehind comes after the word, since only then is the search fast.
         hits = re.compile(rf'{spelling}(?<!\w{spelling})(?=[\s,;|"])').finditer(text, first.end)
         starts |= {text.rfind("\n", 0, hit.start()) + 1 for hit in hits}
 

@@ -69,7 +69,7 @@ def _nearest(rows: pd.DataFrame, run: pd.Series, reading: Reading) -> pd.DataFra
 
 
 def by_rows(table: pd.DataFrame, score: str, reading: Reading) -> pd.DataFrame:
-    """Takes each run's rows for its tasks. Longer runs are cut into as many parts as the shortest.
+    """Treats each run's rows as its tasks. Longer runs are cut to the shortest's number of parts.
 
     A part's score is the mean of its rows, or its last row's under `final`, so that every run keeps
     its score.

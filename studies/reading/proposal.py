@@ -71,7 +71,7 @@ def check_accuracies(table: pd.DataFrame, headers: Headers, reading: Reading) ->
 def check_columns(
     table: pd.DataFrame, metric: str | None, headers: Headers, reading: Reading
 ) -> None:
-    """Refuses a table without a score, or whose labels seem to stand elsewhere.
+    """Refuses a table without a score, or whose labels seem to be in other columns or in paths.
 
     A table may lack a method, config, seed or setting column only if it has one of each.
     """
@@ -95,7 +95,7 @@ def check_columns(
 
 
 def hides_runs(table: pd.DataFrame, metric: str | None) -> bool:
-    """Whether a column that has no role shows repeated rows to be no repeats."""
+    """Whether an unmapped column shows that rows which look repeated are different results."""
     axes = [
         name for name in table.columns if naming.is_axis(name) and text(table[name]).nunique() > 1
     ]

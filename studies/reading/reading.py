@@ -15,7 +15,7 @@ PART = 1 << 32
 
 @dataclass
 class Reading:
-    """The state of one call of `load`. Meanwhile, the table's index holds each row's place.
+    """The state of one call of `load`, during which a row's index is its place in the source.
 
     Attributes:
         unit: What a place is counted in: "line", "row" or "record".

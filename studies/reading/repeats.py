@@ -35,7 +35,7 @@ def conflict(rows: pd.DataFrame, score: str, reading: Reading) -> str | None:
 def merge(
     table: pd.DataFrame, scored: pd.Series, repeats: str | None, reading: Reading
 ) -> pd.DataFrame:
-    """One row per trial and task. `repeats` chooses among `scored` rows, which else must agree.
+    """Returns one row per trial and task. `scored` rows must agree, unless `repeats` chooses.
 
     Rows without a score only fill in the cells that the scored row leaves empty.
     """

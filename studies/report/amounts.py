@@ -17,7 +17,7 @@ def printed(
     """Returns a report's `short` answer and its `summary`.
 
     Args:
-        brief: The sweep's wording.
+        brief: Formats the sweep's names and numbers.
         needed: For each `setting` and `method`, the amount that is `needed`, or NaN if unknown.
         noun: What is counted, as in "seed".
         reason: What it means to be enough. `{tolerance}` stands for the difference that matters.
@@ -54,7 +54,7 @@ def printed(
 
 
 def of_losses(brief: Brief, lost: pd.DataFrame, noun: str, reason: str) -> dict[str, Any]:
-    """Returns the same for a table of `studies.resampling.losses`."""
+    """Returns the `short` answer, `summary` and `legend` for a table from `losses.table`."""
     name, beside, needed = f"{noun}s", {}, []
     for setting, rows in lost.groupby("setting"):
         enough = least_enough(rows, name)

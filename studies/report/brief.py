@@ -27,7 +27,7 @@ _MARKS = {schema.UNDECIDED: "", "open": "", "equivalent": "="}
 
 @dataclass(frozen=True, eq=False)
 class Brief:
-    """Words the printed answers of one sweep."""
+    """Builds the sentences and the summary table that a study prints for one sweep."""
 
     sweep: Sweep
 
@@ -56,12 +56,12 @@ class Brief:
         return own[0] if len(own) == 1 and own[0] != sweep.analysis.get("baseline") else None
 
     def contenders(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """Returns the rows that are no control's, or all of them if that leaves none."""
+        """Returns the rows of the methods that are not controls, or all rows if there are none."""
         found = rows[~rows["method"].isin(self.sweep.controls)]
         return found if len(found) else rows
 
     def subjects(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """Returns the rows that a finding is about: those of the focus, or else the contenders'."""
+        """Returns the rows that a finding is about: the focus method's, or else `contenders`."""
         focused = rows[rows["method"] == self.focus]
         return focused if len(focused) else self.contenders(rows)
 
@@ -80,7 +80,7 @@ class Brief:
         return f" on {listing(map(self.setting, names))}"
 
     def where_each(self, rows: pd.DataFrame, subject: list[str]) -> str:
-        """Returns the same for a finding about several subjects, whose settings may differ."""
+        """Returns `where` for a finding about several subjects, whose settings may differ."""
         places = {frozenset(own) for _, own in rows.groupby(subject)["setting"]}
         return self.where(*places) if len(places) == 1 else " in at least one setting"
 

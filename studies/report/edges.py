@@ -26,11 +26,11 @@ _MOST_KEYS = 3
 _TREND_LEVEL = 0.01
 
 Tried = dict[str, pd.DataFrame]
-"""Each method's configs, with their merit."""
+"""Each method's configs, with their scores in the column `merit`, where higher is better."""
 
 
 def added(report: Report, brief: Brief) -> Report:
-    """Returns a comparison with the table `edges`, and with what it shows in the answers."""
+    """Adds the table `edges` to a comparison, with findings and advice on what to widen."""
     sweep, findings, tables, keys = brief.sweep, dict(report.findings), [], {}
     for grid in sweep.grids:
         if grid.setting in findings and len(found := _table(grid)):

@@ -38,7 +38,7 @@ _LATEX = {
 
 
 def csv(table: pd.DataFrame) -> str:
-    """Unrounded, but never -0. Text that a spreadsheet would run gets a leading apostrophe."""
+    """Returns unrounded CSV, without -0. Text that a spreadsheet would run gets an apostrophe."""
     names = [name for name in table.columns if not is_numeric_dtype(table[name])]
     text = {name: table[name].map(_inert) for name in names}
     table = table.assign(

@@ -60,7 +60,7 @@ def document(sweep: Sweep, images: Images, **content: Any) -> str:
 
 
 def fragment(images: Images, **content: Any) -> str:
-    """Returns the same studies for a notebook's output cell."""
+    """Returns the studies as HTML for a notebook's output cell."""
     return _TEMPLATES.get_template("notebook.html").render(images=images, **content)
 
 

@@ -19,7 +19,9 @@ class Searched:
     Attributes:
         values: The list in rising order, or the two ends of the range.
         scale: `log` or `linear` for a range, and None for a list.
-        at_least, at_most, below: The values that are valid.
+        at_least: The lowest valid value.
+        at_most: The highest valid value.
+        below: An exclusive upper limit on valid values.
     """
 
     values: tuple[float, ...]
@@ -38,7 +40,7 @@ class Searched:
 
     @classmethod
     def tried(cls, values: Iterable[float]) -> Self:
-        """Takes a few distinct values for a list, and many for draws from a range."""
+        """Infers a list from a few distinct values, and a range from many."""
         found = sorted(set(filter(math.isfinite, values)))
         if all(float(value).is_integer() for value in found):
             found = [int(value) for value in found]

@@ -92,7 +92,7 @@ def _against_baseline(
 def _no_winner(
     brief: Brief, contests: Sequence[Contest], rows: pd.DataFrame, means: pd.DataFrame
 ) -> str:
-    """Where no setting has a winner, names those on average, or else bounds any gain."""
+    """Without a winner in any setting, names the winners on average, or else bounds any gain."""
     baseline, scope = brief.who(rows["against"]), TRIED * (set(rows["about"]) != {SEARCH})
     if len(ahead := means[means["verdict"] == "better"]):
         who, verb = brief.who(ahead["method"]), "score" + "s" * (len(ahead) == 1)

@@ -205,7 +205,7 @@ def _decided(rows: pd.DataFrame, grid: Grid) -> list[str]:
 
 
 def _undecided(rows: pd.DataFrame, grid: Grid) -> list[str]:
-    """The end of each undecided interval that is best for the method."""
+    """Returns sentences that bound each undecided method's gain by the end of its interval."""
     rows, reference = _best_first(rows[rows["verdict"] == UNDECIDED], grid), rows["against"].iloc[0]
     tied = (rows[["low", "high"]].abs() < grid.tolerance * 1e-6).all(axis="columns")
     rows = rows.assign(gain=rows["high"] if grid.sign > 0 else -rows["low"])

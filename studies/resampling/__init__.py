@@ -1,1 +1,1 @@
-"""The statistics that studies share: draws of seeds, selection, rankings and intervals."""
+"""The statistics that studies share: resampling of seeds, selection, rankings and intervals."""

@@ -26,7 +26,7 @@ from studies.table.sweep import Sweep
 
 @dataclass(frozen=True, eq=False)
 class Contest:
-    """One setting's tuned methods, judged within the family of all the report's settings."""
+    """The comparison of one setting's tuned methods, corrected for all of a report's tests."""
 
     tuned: TunedMethods
     family: Family
@@ -51,7 +51,7 @@ class Contest:
 
     @cached_property
     def by_split(self) -> tuple[Float[np.ndarray, "draw method"], Float[np.ndarray, "draw method"]]:
-        """The merit of each drawn split's choice: on its held-out seeds, and on the others."""
+        """The chosen configs' merits on each random split: on held-out and on selecting seeds."""
         draws = self.tuned.new_draws()
         selecting, held = draws.halves(self.grid.seeds)
         chosen = draws.select(self.grid.methods, on=mean_over(self.grid.selection(), selecting))
@@ -61,7 +61,7 @@ class Contest:
 
     @cached_property
     def scores(self) -> pd.DataFrame:
-        """One row per method. `ci_low` and `ci_high` cover both the seeds and the draw."""
+        """One row per method. `ci_low` and `ci_high` cover the sampling of seeds and configs."""
         (reported, selected), sign = self.by_split, self.grid.sign
         first = reported == reported.max(axis=1, keepdims=True)
         luck = np.array(
@@ -95,7 +95,7 @@ class Contest:
     def against_best(self, method: str, others: Sequence[str]) -> pd.DataFrame:
         """Returns one row: a method minus whichever of `others` is truly the best.
 
-        The best score may be the luck of one of many, so this rests on the pairs with all of them.
+        The highest of many scores may be high by chance, so the method is compared with each.
         The method is `better` only if it is better than each, and `worse` if it is worse than any,
         under the correction over all pairs. The interval runs from the lowest of their lower ends
         to the lowest of their upper ends, which Bonferroni's rule widens for their number.
@@ -153,9 +153,9 @@ class Contest:
 
 
 def contests(sweep: Sweep, grids: Sequence[Grid], draws: int, seed: int) -> list[list[Contest]]:
-    """Returns each setting's contest in its metric, and then that on training data if it can.
+    """Returns each setting's comparison in its metric and, if measured, on training data.
 
-    The contests on training data are a family of their own, on which no sentence rests.
+    Those on training data get a correction of their own, and no finding is based on them.
     """
     found: dict[str, list[Contest]] = {grid.setting: [] for grid in grids}
     for judged in (grids, filter(None, map(_on_training_data, grids))):

@@ -1,8 +1,8 @@
-"""Whether a hyperparameter moves the score, by dealing its values to the configs anew.
+"""A permutation test of whether a hyperparameter moves the score.
 
-Values are dealt only among configs of one optimiser, so that Adam's betas get no credit for Adam,
-and a learning rate counts as another value under another optimiser. Paired searches give all
-methods the same values, so their configs are dealt alike and do not count as separate evidence.
+Values are permuted only among configs of one optimiser, so that Adam's betas get no credit for
+Adam, and a learning rate counts as another value under another optimiser. Paired searches give all
+methods the same values, so their configs are permuted alike and do not count as separate evidence.
 """
 
 from collections.abc import Mapping
@@ -46,7 +46,7 @@ class SearchedConfigs:
         return {name: codes for name, codes in found.items() if codes.max() > 0}
 
     def groups(self, name: str) -> tuple[Codes, Codes]:
-        """Numbers the configs by their value, and by the group within which values are dealt."""
+        """Numbers the configs by their value, and by the group within which values are permuted."""
         codes = self.varied[name]
         nested = joined(self.branches, codes)
         # What is constant in every branch is the optimiser itself.
@@ -83,7 +83,7 @@ def p_values(
 def _tested(
     searches: Mapping[str, SearchedConfigs], names: list[str], given: str | None, draws: Draws
 ) -> dict[tuple[str, str], tuple[float, float]]:
-    """Each p-value, with a second number that is lower for the stronger of two equal ones."""
+    """Returns each p-value with a tie-breaker, which is lower for the stronger effect."""
     spreads: dict[str, dict[str, Float[np.ndarray, " deal"]]] = {}
     for name in names:
         having = {method: search for method, search in searches.items() if name in search.varied}
@@ -121,7 +121,7 @@ def _spread(
     units: Codes,
     keys: Float[np.ndarray, "deal unit"],
 ) -> Float[np.ndarray, " deal"]:
-    """The sum of squares of the scores between values: as they are, and then after each deal."""
+    """Returns the between-values sum of squares: as observed, and then after each permutation."""
     values, strata = search.groups(name)
     if given in search.varied:
         strata = joined(strata, search.groups(str(given))[0])

@@ -1,4 +1,4 @@
-"""One correction for all comparisons of a report: every pair, every setting, and their means."""
+"""Holm's correction over all comparisons of a report: every pair, setting and mean of settings."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from studies.resampling.tuned import Pair, TunedMethods
 from studies.schema import UNDECIDED
 
 _BASELINE_WEIGHT = 4
-"""The comparisons with the baseline get four times as much of the level as all others together."""
+"""Comparisons with the baseline get four times as much of the error rate as all others together."""
 
 
 class Test(NamedTuple):
@@ -24,7 +24,7 @@ class Test(NamedTuple):
 
     Attributes:
         p_holm: Its corrected p-value.
-        share: Its share of the level in the first step of Holm's rule.
+        share: Its share of the significance level in the first step of Holm's rule.
         level: What `p_holm` must stay below.
     """
 

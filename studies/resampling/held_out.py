@@ -2,9 +2,9 @@
 
 A seed's value is its score under the choices of all splits that hold it out. Those values are not
 independent, since each seed helps to choose for the rest, so their plain standard error is too
-small when the candidates are close. A jackknife over the whole procedure sees that, but
-overshoots. A weighted geometric mean of the two covers as it should (`python -m studies.coverage`),
-and is the plain error wherever the choice is steady.
+small when the candidates are close. A jackknife over the whole procedure allows for that, but
+overestimates the error. A weighted geometric mean of the two has the right coverage
+(`python -m studies.coverage`), and equals the plain error where all splits choose alike.
 """
 
 import itertools

@@ -1,4 +1,4 @@
-"""The three kinds of interval in a report, each of which means something else."""
+"""A report's three intervals: spread over resamples, Monte Carlo error and confidence interval."""
 
 import math
 from typing import NamedTuple, Self
@@ -45,7 +45,7 @@ _SHARES = (*schema.ANY_ACCURACY, "plasticity", "dormant_share", "dead_share")
 
 
 def spread(name: str, values: Shaped[np.ndarray, "draw *batch"], *, main: bool = False) -> Columns:
-    """The mean over the draws, and the spread over splits. This is no confidence interval.
+    """Returns the mean and the middle 95% of the resamples. This is no confidence interval.
 
     A table's `main` value has `low` and `high`; any other has `NAME_low` and `NAME_high`.
     """
@@ -55,7 +55,7 @@ def spread(name: str, values: Shaped[np.ndarray, "draw *batch"], *, main: bool =
 
 
 def probability(name: str, hits: Shaped[np.ndarray, "draw *batch"]) -> Columns:
-    """The share of draws that hit, and Wilson's interval: the error of the resampling alone."""
+    """Returns the share of resamples that hit, with Wilson's interval for its Monte Carlo error."""
     draws, share = len(hits), hits.mean(axis=0)
     z = special.ndtri((1 + LEVEL) / 2)
     centre = (share + z**2 / (2 * draws)) / (1 + z**2 / draws)

@@ -1,4 +1,4 @@
-"""What a cheaper way to choose a config loses on held-out seeds, method by method.
+"""The regret of a cheaper way to choose a config, on held-out seeds and for each method.
 
 A mean over methods could hide one that needs more, so every method gets a verdict of its own.
 """
@@ -23,9 +23,10 @@ def table(
 ) -> pd.DataFrame:
     """Returns a row for each method and amount, with the `loss`, its interval and a verdict.
 
-    An amount is `enough` if the whole interval lies within the grid's tolerance. It `loses` if the
-    loss is larger than that, and beyond noise after allowing for the methods and settings.
-    There is no verdict where the configs do not differ beyond noise.
+    An amount is what the cheaper choice uses, such as a number of seeds, and `loss` is its regret.
+    The amount is `enough` if the whole interval lies within the grid's tolerance. It `loses` if the
+    loss is larger than that, and beyond noise after allowing for the methods and settings. There is
+    no verdict where the configs do not differ beyond noise.
     """
     estimates = {method: Estimate.of(each) for method, each in lost.items()}
     rows = pd.concat(
@@ -43,6 +44,6 @@ def table(
 
 
 def least_enough(rows: pd.DataFrame, name: str) -> dict[str, int]:
-    """Returns the least amount from which all are enough, for the methods that have one."""
+    """Returns, by method, the least amount that is `enough` along with all larger ones, if any."""
     lasting = (rows["verdict"] == ENOUGH)[::-1].groupby(rows["method"]).cummin()[::-1]
     return {str(m): int(n) for m, n in rows[lasting].groupby("method")[name].min().items()}

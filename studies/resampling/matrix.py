@@ -1,8 +1,9 @@
 """The scores on earlier tasks that `measures=[retention]` records, and the means that sum them up.
 
 R[i, j] is the test score on task j after training on task i, and T is the last task. Each row of
-the table has slots, which hold one task each. A task enters a slot only at its own end, so the
-tasks in the last row's slots have their whole column of R.
+the table has numbered groups of columns, called slots, with the scores on one task each. A task
+enters a slot only when training on it ends, so the tasks in the last row's slots have their whole
+column of R.
 """
 
 from dataclasses import dataclass

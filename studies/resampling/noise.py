@@ -1,4 +1,4 @@
-"""Whether a table holds anything but noise. No study gives an answer before asking this."""
+"""Tests of whether configs or methods differ by more than the noise between seeds."""
 
 from collections.abc import Sequence
 

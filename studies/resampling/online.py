@@ -27,7 +27,7 @@ HELD_OUT = "Each seed is scored with configs that were chosen on other seeds."
 
 @dataclass(frozen=True, eq=False)
 class ChosenConfigs:
-    """One setting's curves. Each seed has the configs that `comparison` chooses without it."""
+    """One setting's curves, in which each seed is scored with configs chosen on other seeds."""
 
     tuned: TunedMethods
 
@@ -41,7 +41,7 @@ class ChosenConfigs:
         return self.tuned.grid
 
     def values(self, measure: str) -> Float[np.ndarray, "seed method task"]:
-        """A column. A diverged trial has the worst value of the metric, and 0 of any other."""
+        """Returns a column's curves. A diverged trial gets the worst metric, and 0 in any other."""
         grid = self.grid
         if measure == grid.metric:
             return self.tuned.curves(grid.sign * grid.oriented(measure))
@@ -85,9 +85,13 @@ class ChosenConfigs:
         /,
         **values: Float[np.ndarray, "seed method"],
     ) -> pd.DataFrame:
-        """Returns each method's means, and whether it `falls` or `rises`.
+        """Returns each method's means, and a verdict on whether a quantity `falls` or `rises`.
 
-        The verdict tests the first of `values`, which times `sign` is the size of the fall.
+        Args:
+            settings: The number of settings that share the error rate.
+            sign: 1 if the first of `values` is positive for a fall, and -1 if it is for a rise.
+            limits: By name, the range that a quantity can take.
+            **values: The quantities to average over seeds. The verdict tests the first against 0.
         """
         fall = sign * next(iter(values.values()))
         p_holm = holm(p_values(fall))
@@ -100,7 +104,7 @@ class ChosenConfigs:
     def peaks(self, measure: str, sign: int, settings: int) -> pd.DataFrame:
         """One row per method, with how much worse the last window is than the best earlier one.
 
-        The highest point of a noisy curve is high by luck. So it is found on half of the seeds,
+        The highest point of a noisy curve is high by chance. So it is found on half of the seeds,
         and measured on the others.
         """
         windows, seeds = sign * self.windows(measure), self.grid.seeds

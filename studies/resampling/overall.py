@@ -15,14 +15,14 @@ from studies.store.fresh import CONFIG, SEARCH
 
 @dataclass(frozen=True, eq=False)
 class Mean:
-    """A method minus the baseline over these very settings. It says nothing of others."""
+    """A method minus the baseline, averaged over settings that are fixed rather than sampled."""
 
     pair: Pair
     settings: Sequence[TunedMethods]
 
     @cached_property
     def estimate(self) -> Estimate:
-        """The mean in merit. Errors add up where settings share a seed or their configs."""
+        """The mean gain. Settings that share a seed or their configs have correlated errors."""
         total, by_seed, by_draw = 0.0, collections.Counter(), collections.defaultdict(float)
         freedom = collections.defaultdict(list)
         for tuned in self.settings:
@@ -39,7 +39,7 @@ class Mean:
         errors = (np.linalg.norm(list(parts.values())) for parts in (by_seed, by_draw))
         mean, seed_error, draw_error = np.array([total, *errors]) / len(self.settings)
         seeds = min(tuned.grid.seeds for tuned in self.settings)
-        # Welch and Satterthwaite's rule, over the independent draws.
+        # Welch and Satterthwaite's rule, over the independent samples of configs.
         spread = sum(luck**4 / min(freedom[configs]) for configs, luck in by_draw.items())
         together = sum(luck**2 for luck in by_draw.values()) ** 2 / spread if spread else 1
         return Estimate(mean, seed_error, draw_error, seeds, together)
@@ -52,7 +52,7 @@ class Mean:
 
 
 def means(settings: Sequence[TunedMethods]) -> list[Mean]:
-    """Returns one for each metric and method, where at least two settings have them."""
+    """Returns a `Mean` for each metric and method that at least two settings have."""
     groups = collections.defaultdict(list)
     for tuned in (tuned for tuned in settings if tuned.baseline):
         for method in set(tuned.methods) - {tuned.baseline}:

@@ -21,9 +21,9 @@ class Estimate:
     """Some means, each with the two parts of its standard error.
 
     Attributes:
-        seed_error: What new seeds would change.
-        draw_error: What a new draw of the configs would change.
-        seeds: How many seeds the mean rests on.
+        seed_error: The standard error from sampling seeds.
+        draw_error: The standard error from sampling configs.
+        seeds: The number of seeds behind the mean.
         draw_freedom: The degrees of freedom of `draw_error`.
     """
 
@@ -35,7 +35,7 @@ class Estimate:
 
     @classmethod
     def of(cls, held_out: HeldOut, luck: Float[np.ndarray, "*item"] | float = 0) -> Self:
-        """Returns the estimate from held-out scores and the luck of their searches."""
+        """Returns the estimate from held-out scores. `luck` is the error from sampling configs."""
         mean = held_out.mean
         return cls(mean, held_out.error, np.zeros_like(mean) + luck, len(held_out.values))
 
@@ -70,7 +70,7 @@ class Estimate:
     def seeds_needed(
         self, effect: Float[np.ndarray, " item"], level: Float[np.ndarray, " item"]
     ) -> Float[np.ndarray, " item"]:
-        """Returns the seeds with which these configs would show an effect four times in five.
+        """Returns the number of seeds with which these configs detect an effect with 80% power.
 
         This takes the estimated errors for exact, so it is a rough guide.
         It is NaN if 128 times as many would not do, as where `draw_error` alone hides the effect.

@@ -21,7 +21,7 @@ _FINALISTS = 4
 
 
 class Round(NamedTuple):
-    """That many configs are ranked on the first so many seeds and tasks."""
+    """One round of a race: the numbers of configs that are ranked, and of seeds and tasks used."""
 
     configs: int
     seeds: int
@@ -54,7 +54,7 @@ def steps_trained(configs: int, seeds: int, lengths: Sequence[int], score_rule: 
 def settling_costs(
     configs: int, seeds: int, lengths: Sequence[int], score_rule: str
 ) -> list[float]:
-    """Returns the shares of the grid that `search=settle` trains: to race, a seed, and a search."""
+    """Returns the costs of the race, a fresh seed and a repeated search, as shares of the grid."""
     trial, rest = sum(lengths), (len(lengths), score_rule)
     first = _selection_steps(rounds(configs, seeds, *rest), lengths)
     again = _selection_steps(short_rounds(configs, SEARCH_SEEDS, *rest), lengths)
@@ -81,7 +81,7 @@ def ranking(
     """Orders the configs from best to worst.
 
     `accuracy` may be any score of which more is better, and one that is missing comes last. Ties
-    are common on one seed: `loss` breaks them, or else a draw.
+    are common on one seed: `loss` breaks them, or else they are broken at random.
     """
     window = slice(-1, None) if score_rule == "final" else slice(None)
     score, error = (settled(values[..., window].mean(axis=(-2, -1))) for values in (accuracy, loss))
@@ -109,7 +109,7 @@ def survivors(
     score_rule: str,
     draws: Draws,
 ) -> Int[np.ndarray, " draw"]:
-    """Takes each draw's configs through the rounds on its order of seeds, and returns the winners.
+    """Replays the rounds for each set of configs and order of seeds, and returns the winners.
 
     `measures` are the score and the loss that `ranking` takes, for all configs and seeds.
     """
@@ -124,6 +124,6 @@ def survivors(
 def _scores(
     values: Float[np.ndarray, "config seed task"], entry: Round, score_rule: str
 ) -> Float[np.ndarray, "config seed 1"]:
-    """Each trial's tasks as one, before they are copied for every draw."""
+    """Reduces each trial's tasks to one score, before the scores are copied for every replay."""
     window = values[..., : entry.tasks]
     return window[..., -1:] if score_rule == "final" else window.mean(axis=-1, keepdims=True)

@@ -1,7 +1,8 @@
-"""The luck of a search: how far a tuned score would move if the configs were drawn again.
+"""The error from sampling configs: how far a tuned score would move in a new random search.
 
-Redrawing a search from its own configs never finds a better one than it has, which understates the
-luck. Redrawing only seven tenths as many makes up for that (`python -m studies.calibration`).
+The code calls this error `luck`, and estimates it by a bootstrap of the configs tried. A bootstrap
+never finds a better config than the search has, which understates the error. Resampling only 70% as
+many configs makes up for that (`python -m studies.calibration`).
 """
 
 import math
@@ -18,7 +19,7 @@ from studies.table.grid import Grid
 from studies.table.searches import Codes, Searches, codes, joined
 
 FREEDOM = {"independent": 3, "paired": 10, "none": 10}
-"""The degrees of freedom that we assume for the error from sampling configs, by the kind of draw.
+"""The degrees of freedom that we assume for the error from sampling configs, by the kind of search.
 
 Between independent searches, that error is estimated from the best three or four configs of each.
 """
@@ -37,8 +38,8 @@ class Pool:
     Attributes:
         merit: Their scores, up to a constant, with higher better.
         codes: A number for each value of each hyperparameter, the same in all of a setting's pools.
-        complete: Whether they are the method's whole space, so that no luck went into them.
-        declared: Whether the manifest or the user said so. Otherwise they only look like a grid.
+        complete: Whether they are the method's whole space, so that they have no sampling error.
+        declared: Whether the manifest or the user says that they are complete.
         selection: The scores that choose among them, if those are of another measure than `merit`.
     """
 
@@ -69,7 +70,7 @@ def tried(grid: Grid) -> dict[str, pd.DataFrame]:
 
 
 def pools(grid: Grid) -> dict[str, Pool]:
-    """Returns each method's pool."""
+    """Returns the configs that each method tried."""
     configs, searches = tried(grid), grid.searches
     everything = pd.concat(configs.values())
     values = codes(everything, schema.hyperparameters(everything.columns) or ["config"])
@@ -116,7 +117,7 @@ def luck(pool: Pool, draws: Draws) -> float:
 
 
 def luck_between(first: Pool, second: Pool, draws: Draws) -> tuple[float, str]:
-    """Returns the same for a difference, and its cause: `none`, `paired` or `independent`."""
+    """Returns a difference's error from sampling configs, and `none`, `paired` or `independent`."""
     if first.complete and second.complete:
         return 0.0, "none"
     if first.complete or second.complete or (shared := _shared_values(first, second)) is None:
@@ -139,7 +140,7 @@ def _redrawn(pool: Pool, draws: Draws) -> Float[np.ndarray, " redraw"]:
 
 
 def _spread(redrawn: Float[np.ndarray, " redraw"]) -> float:
-    """The standard deviation, which a rare search of nothing but diverged configs cannot swamp."""
+    """Returns the standard deviation, winsorised so that rare diverged searches cannot swamp it."""
     ends = np.quantile(redrawn, [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
     return float(np.clip(redrawn, *ends).std().round(12))
 

@@ -8,14 +8,14 @@ from jaxtyping import Float, Int
 from studies.errors import InputError
 
 SHUFFLES = 200
-"""Draws behind a line for shuffled scores, which needs no interval of its own."""
+"""The number of shuffles behind a null control's line, which needs no interval of its own."""
 
 Weights = Float[np.ndarray, "*table draw seed"]
-"""How often each seed counts in each draw."""
+"""How often each seed counts in each resample."""
 
 
 class Draws:
-    """The seeded randomness of one study in one setting."""
+    """Makes `count` random resamples at a time, from the generator of one study in one setting."""
 
     def __init__(self, count: int, seed: int) -> None:
         for name, value, least in (("draws", count, 1), ("seed", seed, 0)):
@@ -25,7 +25,7 @@ class Draws:
         self.random = np.random.default_rng(seed)
 
     def places(self, seeds: int) -> Int[np.ndarray, "draw seed"]:
-        """Each seed's place in a random order. A partition is a range of places."""
+        """Returns each seed's position in a random order. A range of positions is a subset."""
         return self.random.permuted(np.tile(np.arange(seeds), (self.count, 1)), axis=1)
 
     def halves(self, seeds: int) -> tuple[Weights, Weights]:
@@ -34,7 +34,7 @@ class Draws:
         return selecting.astype(float), (~selecting).astype(float)
 
     def with_replacement(self, seeds: int, *, leave_some_out: bool = False) -> Weights:
-        """The bootstrap. With `leave_some_out`, a draw that holds every seed is drawn again."""
+        """Returns bootstrap counts. With `leave_some_out`, each sample omits at least one seed."""
         counts, again = np.zeros((self.count, seeds)), np.ones(self.count, bool)
         while again.any():
             counts[again] = self.random.multinomial(seeds, [1 / seeds] * seeds, again.sum())
@@ -44,20 +44,20 @@ class Draws:
     def shuffled(
         self, scores: Float[np.ndarray, "config seed *task"], tables: int
     ) -> Float[np.ndarray, "table config seed *task"]:
-        """Tables in which no config is better: within each seed, the trials change configs."""
+        """Returns tables in which no config is better, by shuffling the configs of each seed."""
         configs, seeds = scores.shape[:2]
         rows = np.broadcast_to(np.arange(configs)[:, None], (tables, configs, seeds))
         return scores[self.random.permuted(rows, axis=1), np.arange(seeds)]
 
     def best(self, scores: Float[np.ndarray, "*batch config"]) -> Int[np.ndarray, "*batch"]:
-        """The index of the highest score. A tie is broken by a draw."""
+        """Returns the index of the highest score. Ties are broken at random."""
         leading = scores == scores.max(axis=-1, keepdims=True)
         if np.count_nonzero(leading) == leading[..., 0].size:
             return leading.argmax(axis=-1)
         return np.where(leading, self.random.random(scores.shape, np.float32), -1).argmax(axis=-1)
 
     def order(self, scores: Float[np.ndarray, "*batch item"]) -> Int[np.ndarray, "*batch item"]:
-        """The indices from the highest score to the lowest. Ties are broken by a draw."""
+        """Returns the indices from the highest score to the lowest. Ties are broken at random."""
         order = np.argsort(-scores, axis=-1)
         tied = (np.diff(np.take_along_axis(scores, order, -1)) == 0).any(axis=-1)
         order[tied] = np.lexsort([self.random.random(scores[tied].shape), -scores[tied]])
@@ -79,12 +79,12 @@ def larger_half(count: int) -> int:
 def mean_over(
     scores: Float[np.ndarray, "*table config seed"], weights: Weights
 ) -> Float[np.ndarray, "*table draw config"]:
-    """Each config's score on each draw's seeds."""
+    """Returns each config's mean score on the seeds of each resample."""
     return settled(weights / weights.sum(axis=-1, keepdims=True) @ scores.swapaxes(-1, -2))
 
 
 def settled(means: Float[np.ndarray, "*shape"]) -> Float[np.ndarray, "*shape"]:
-    """Rounds away the order of summation, so that equal means tie exactly."""
+    """Rounds to 12 decimals, so that equal means tie whatever their order of summation."""
     return means.round(12)
 
 

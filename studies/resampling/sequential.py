@@ -1,4 +1,4 @@
-"""Where each comparison of `search=settle` stands. A launch and its report both ask here."""
+"""The state of each comparison of `search=settle`, for both the launch and its report."""
 
 import dataclasses
 import math

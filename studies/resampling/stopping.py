@@ -96,7 +96,7 @@ def follow(
 def _at(
     counts: list[int], values: Float[np.ndarray, " repeat"], margin: float, comparisons: int
 ) -> Iterator[Settled]:
-    """Yields the result of a look at the first so many values, for each count of at least 2."""
+    """Yields the interval and verdict from the first n values, for each n in `counts` (n >= 2)."""
     k = np.array(counts)
     shifted = values - values[0]  # Sums of squares would lose digits to a large mean.
     sums, squares = shifted.cumsum()[k - 1], (shifted**2).cumsum()[k - 1]

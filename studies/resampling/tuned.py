@@ -24,7 +24,8 @@ class TunedMethods:
 
     Attributes:
         baseline: The method that differences are taken from, if the setting has it.
-        draws, seed: The size and the seed of every resampling.
+        draws: The number of resamples.
+        seed: The seed of the resampling.
     """
 
     grid: Grid
@@ -47,7 +48,7 @@ class TunedMethods:
 
     @cached_property
     def merits(self) -> HeldOut:
-        """The methods' merits, which every score, difference and sentence comes from."""
+        """The methods' held-out scores, with higher better. Every verdict is based on them."""
         selection, merit = self.grid.selection(), self.grid.merit()
         spans = self.grid.methods.values()
         return HeldOut.stack([held_out.chosen(selection[s], merit[s], self.splits) for s in spans])
@@ -85,7 +86,7 @@ class TunedMethods:
 
     @cached_property
     def luck(self) -> dict[frozenset[str], tuple[float, str]]:
-        """For every pair, what new draws of the configs would change, and their kind."""
+        """For every pair, the error from sampling configs, and how the two searches are paired."""
         return {
             frozenset((one, other)): search.luck_between(
                 self.pools[one], self.pools[other], self.new_draws()
@@ -94,7 +95,7 @@ class TunedMethods:
         }
 
     def new_draws(self) -> Draws:
-        """Returns the same random numbers at every call."""
+        """Returns a new generator with the same seed, so that every call resamples alike."""
         return Draws(self.draws, self.seed)
 
     def difference(self, pairs: Sequence[Pair]) -> HeldOut:

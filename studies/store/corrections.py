@@ -1,7 +1,7 @@
-"""Keeps the trials of a rule that has been corrected apart from the right ones.
+"""Separates the trials that an earlier release trained with a bug from the correct ones.
 
-Such trials are shown as `METHOD@uncorrected`, and the right ones as `METHOD`. No stored file is
-changed: there the earlier trials keep the plain name, and the right ones are `METHOD@corrected`.
+Such trials are shown as `METHOD@uncorrected`, and the correct ones as `METHOD`. No stored file is
+changed: there the earlier trials keep the plain name, and the correct ones are `METHOD@corrected`.
 """
 
 import dataclasses
@@ -27,7 +27,7 @@ FAULTS = {
 }
 
 Verdicts = ByMethod[str | None]
-"""The fault that the stored trials have met, or None."""
+"""By setting and method, the key in `FAULTS` of the bug that affects the stored trials, or None."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Names:
 
 
 def marked(manifest: Manifest, setting: str, method: str, fault: str | None) -> Manifest:
-    """Returns the manifest with a method's stored trials set apart for a fault, or else sound."""
+    """Returns the manifest with a method's trials marked as affected by `fault`, or as correct."""
     name, was_apart = method + UNCORRECTED, method in manifest.renamed.get(setting, {})
     if not (fault or was_apart):
         return manifest

@@ -50,7 +50,7 @@ _FIRST_REPORT = {
 
 
 def manifest(entries: Mapping[str, Any]) -> Manifest:
-    """Returns a manifest of format 1, with the trials that met a corrected fault set apart."""
+    """Returns a manifest of format 1, with the trials that a since corrected bug affects marked."""
     # The second release began a manifest with `format` and `paired`, and appended to the first's.
     version = _SECOND if entries.get("paired") or list(entries)[1:2] == ["paired"] else _FIRST
     result = stored = Manifest.of({"paired": False, **entries})

@@ -32,7 +32,7 @@ class Plan:
     Attributes:
         first_margin: The margin of the folder's first launch, which a later one may have changed.
         comparisons: How many comparisons share the error rate.
-        worst: The worst score of any task before the first difference. A diverged trial gets worse.
+        worst: The worst score of any task when the plan was made. A diverged trial scores worse.
         configs: How many configs a search has.
         chosen: The configs that won the race.
         costs: What the race, one fresh seed and one repeated search cost, as shares of the grid.

@@ -32,20 +32,28 @@ class Manifest:
         paired: Whether the methods' searches draw the same values of shared hyperparameters.
         settings: Each setting's identity: its shift, data, model and counts.
         methods: Each method's version.
-        planned, costs, flops: The number of trials, and the estimated and counted cost of a step.
+        planned: The number of trials that were asked for.
+        costs: The estimated cost of a step.
+        flops: The counted FLOPs of a step.
         spaces: The search space under each optimiser.
         metrics: The default metric of each setting whose shift names one.
-        origins, labels: The method behind each variant or edit; the names of users' classes.
-        code, outputs: By role, such as `method mine`, digests of users' code and of its results.
+        origins: The method behind each variant or edited version.
+        labels: The names of users' classes.
+        code: By role, such as `method mine`, a digest of the user's code.
+        outputs: By role, a record of what the user's code computes.
         settled: How `search=settle` compares a method with the baseline.
-        never_due: The values at which a method's action never falls due.
+        never_due: The hyperparameter values at which a method never acts during a trial.
         packing: By kind of device and setting, the packing that was timed as quickest.
-        uncorrected: The fault that trials have met, which are shown as `METHOD@uncorrected`.
+        uncorrected: The bug that affects a method's trials, which are shown as
+            `METHOD@uncorrected`.
         renamed: The uncorrected methods that this folder's files hold under the plain name.
-        unchecked: The faults that trials may have met, depending on the user's code or data.
-        preset, miniature_of, command, versions: What the latest launch that trained anything asked
-            for, and the versions of its libraries.
-        device, precision: What the trials were trained with.
+        unchecked: The bugs that may affect a method's trials, depending on the user's code or data.
+        preset: The preset of the latest launch that trained anything.
+        miniature_of: The preset that this preset is a small version of, if any.
+        command: That launch's command line.
+        versions: The versions of that launch's libraries.
+        device: The devices that the trials were trained on.
+        precision: The precision of the trials' matrix products.
         extra: Entries that someone else has added to the file.
     """
 

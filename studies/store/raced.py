@@ -59,7 +59,7 @@ def for_grids(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def notes(rows: pd.DataFrame) -> list[str]:
-    """What to say of one setting's raced rows. The report of `search=settle` says it by itself."""
+    """Returns the note on one setting's raced rows, or none after `search=settle`."""
     return [NOTE] if _fresh_seeds(rows).empty else []
 
 
@@ -103,7 +103,7 @@ def _raced(results: pd.DataFrame, races: pd.DataFrame) -> pd.DataFrame:
 
 
 def _whole_grid(race: pd.DataFrame) -> Iterator[tuple[Any, ...]]:
-    """The trials that take a race's place. Fresh seeds count as one seed after the selecting."""
+    """Yields the trials of the full grid that replaces a race. Fresh seeds count as one seed."""
     *names, seeds = (race[name].unique() for name in schema.TRIAL)
     own = seeds[seeds < fresh.FIRST_SEED]
     return itertools.product(*names, own if len(own) == len(seeds) else range(len(own) + 1))

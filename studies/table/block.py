@@ -56,9 +56,9 @@ def complete_block(rows: pd.DataFrame, notes: list[str]) -> Block:
 def _task_choices(
     scored: Bool[np.ndarray, "trial task"], method: pd.Series
 ) -> list[Bool[np.ndarray, " task"]]:
-    """All tasks, and those without a gap up to each point at which the trials could be compared.
+    """Returns masks of tasks to keep: all, and those without a gap up to each possible end.
 
-    The points are the last task, and the last that half, or all, of every method's trials have.
+    The ends are the last task, and the last that half, or all, of every method's trials have.
     """
     shares = pd.DataFrame(scored).groupby(method.to_numpy()).mean().min().to_numpy()
     ends = {end for least in (0, 0.5, 1) for end in np.flatnonzero(shares >= least)[-1:]}
@@ -151,7 +151,7 @@ def _seeds_are_shared(
 def _best_seeds(
     present: Bool[np.ndarray, "config seed"], method: Int[np.ndarray, " config"]
 ) -> Bool[np.ndarray, " seed"]:
-    """The seeds that keep two seeds if possible, then most methods, then most trials."""
+    """Chooses the seeds to keep: at least two if possible, then for most methods, then trials."""
     by_method = np.stack([present[method == index].any(axis=0) for index in np.unique(method)])
     common = [present[present.any(axis=1)].all(axis=0), by_method.all(axis=0)]
     candidates = np.unique(np.vstack([present, *common]), axis=0)

@@ -141,7 +141,7 @@ class Criterion:
 
     @property
     def selects_on_metric(self) -> bool:
-        """Whether configs are chosen on the reported measure, be it on validation data."""
+        """Whether configs are chosen on the reported metric, or on its validation counterpart."""
         return self.selector in (self.metric, *validation_columns(self.metric))
 
     @property

@@ -27,7 +27,7 @@ class Grid:
     """Every config of a setting on the same seeds and tasks.
 
     Methods, configs and seeds are ordered by their scores, never by name or row order, so that a
-    seeded draw gives the same result however they are called.
+    seeded resample gives the same result whatever they are named.
 
     `values` and `scores` are in the table's units. `merit` and `selection` have the sign that makes
     higher better, so that no statistic needs to know the goal.
@@ -91,12 +91,12 @@ class Grid:
 
     @property
     def judged(self) -> str:
-        """The same, with whether more or less is better."""
+        """`measure`, with whether more or less is better unless it is an accuracy."""
         return self.criterion.described(self.text)
 
     @property
     def contenders(self) -> list[str]:
-        """The methods that are no controls."""
+        """The methods that are not controls."""
         return [name for name in self.methods if name not in self.controls]
 
     @property
@@ -151,7 +151,7 @@ class Grid:
             return values[..., -1] if self.score_rule == "final" else values.mean(axis=-1)
 
     def oriented(self, measure: str) -> Float[np.ndarray, "config seed task"]:
-        """A column with the criterion's sign. A diverged trial gets the worst value of any."""
+        """Returns a column signed so that higher is better. A diverged trial gets the worst."""
         values = self.sign * self.values(measure)
         known = np.isfinite(values)
         return values if known.all() else np.where(known, values, values[known].min(initial=np.inf))

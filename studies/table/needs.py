@@ -17,8 +17,9 @@ class Needs:
         measures: Measures that are recorded, unless `measures=none` is given.
         points: Into how many parts each task's online scores are split, unless `points=` is given.
         preset: The preset to use if `preset=` is not given.
-        all_if_method: `study=all` adds methods and measures only to a setting that has this method,
-        all_if_batch_size: or this batch size. With neither, it adds nothing for this study.
+        all_if_method: `study=all` adds the methods and measures to a setting that has this method.
+        all_if_batch_size: `study=all` adds them to a setting that has this batch size. If neither
+            is set, it adds nothing for this study.
     """
 
     columns: tuple[str, ...] = ()

@@ -238,7 +238,7 @@ Results = Source | Sweep
 def shortfall(
     grid: Grid, *, seeds: int = 1, configs: int = 1, methods: int = 1, tasks: int = 1
 ) -> str | None:
-    """The first of these least counts that `grid` does not reach, in words."""
+    """Describes the first of these minimum counts that `grid` does not reach, or returns None."""
     if grid.tasks < tasks:
         return f"a `task` column with at least {tasks} tasks, and finds {grid.tasks}"
     counts = {

@@ -29,7 +29,7 @@ def spoken(column: str) -> str:
 
 
 def capital(text: str) -> str:
-    """Raises the first letter, and leaves the others as they are."""
+    """Capitalises the first letter, and leaves the others as they are."""
     return text[:1].upper() + text[1:]
 
 

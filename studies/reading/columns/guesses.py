@@ -1,7 +1,7 @@
 """Guesses what a column with an unknown name is.
 
-A guess fills in the mapping that a message proposes. Only a tracker's export is read by one, and
-then a note states it.
+A guess fills in the mapping that a message proposes. Only for a tracker's export is a guess
+applied, and then a note says so.
 """
 
 import re

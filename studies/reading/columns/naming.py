@@ -1,4 +1,4 @@
-"""What a column's name suggests: a role in the schema, a hyperparameter, an outcome or a record."""
+"""What a column's name suggests: a role in the schema, a hyperparameter, an outcome or metadata."""
 
 import re
 from collections.abc import Sequence

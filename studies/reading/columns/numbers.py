@@ -18,7 +18,7 @@ _OTHER = {".": ",", ",": "."}
 
 @dataclass(frozen=True)
 class Numbers:
-    """A column's values, the cells that are no number, and those that could be either of two."""
+    """A column's values, with masks of the cells that are no number or are ambiguous, as 1,234."""
 
     values: pd.Series
     unreadable: pd.Series
@@ -37,7 +37,7 @@ def shown_mark(table: pd.DataFrame) -> str | None:
 def read(cells: pd.Series, mark: str | None) -> Numbers:
     """Reads a column. `1,234` goes by the column's other cells, and failing those by `mark`.
 
-    It counts as ambiguous if they show both marks, or show none and `mark` is not its own.
+    Such a cell is ambiguous if the others show both marks, or show none and it differs from `mark`.
     """
     none = pd.Series(False, cells.index)
     if is_numeric_dtype(cells):
@@ -53,7 +53,7 @@ def read(cells: pd.Series, mark: str | None) -> Numbers:
     ambiguous = none
     if either.any():
         own = cells.str[-4].where(either)
-        # Tables that were pasted together may differ, so each speaks for itself first.
+        # Tables that were pasted together may differ, so each table's own cells decide first.
         by_part = marks.groupby(cells.index.to_numpy() // PART)
         shown, kinds = by_part.transform("first"), by_part.transform("nunique")
         if marks.nunique() == 1:
