@@ -42,14 +42,14 @@ _TF32 = (
 
 @dataclasses.dataclass(frozen=True)
 class Launch:
-    """What some keys ask for, whatever the hardware.
+    """The trials and studies that a launch's keys ask for, before they are fitted to hardware.
 
     Attributes:
         structures: Its full grid of trials, in packs that are not yet sized for a device.
         search: Says which trials are trained.
         own: The digests of the user's own classes, and the new names of edited methods.
-        notes: What was chosen for the user.
-        gaps: What is asked for and the stored trials lack, once the sweep is registered.
+        notes: Messages on the choices that were made for the user.
+        gaps: Messages on requested measures that stored trials lack. `register` fills it.
     """
 
     keys: Keys
@@ -114,13 +114,13 @@ class Launch:
         return sum(len(spec.trials) for spec in self.structures)
 
     def store(self) -> Store:
-        """Returns its folder, in which a trial is finished once it has all that is to be kept."""
+        """Returns the folder's store, where a trial is finished once its rows and models are in."""
         kept = models.kept_steps(self.experiments, self.keys.keep_models)
         checked = resolved(folder.stored_manifest(self.out), self.own.verdicts)
         return Store(self.out, kept, Names(checked.renamed))
 
     def register(self, store: Store, hardware: Hardware | None) -> bool:
-        """Enters the sweep in its folder after checking it, and returns whether it may train."""
+        """Checks the sweep, adds it to the manifest, and returns whether trials may be missing."""
         stored = folder.stored_manifest(self.out)
         store.refresh()
         if missing := self.search.beyond_grid or bool(store.lacking(self.structures)):

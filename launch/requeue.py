@@ -1,4 +1,4 @@
-"""One task of a Slurm array. It loads at once, so that submitit is soon handling its signals."""
+"""One task of a Slurm array. It imports quickly, so that submitit soon handles its signals."""
 
 import contextlib
 import dataclasses
@@ -26,7 +26,7 @@ class Shard:
     """What submitit pickles and calls: checked keys, so that no user's text meets a shell.
 
     Attributes:
-        gpus: How many it asked for.
+        gpus: The number of GPUs that it asked for.
         visible_gpus: Its CUDA_VISIBLE_DEVICES, where no scheduler sets that.
         warning: The seconds between Slurm's warning and the time limit.
     """
@@ -53,7 +53,7 @@ class Shard:
                 _yield_to(stop)
 
     def checkpoint(self) -> Any:
-        """What submitit queues again: the same, since all progress is in the sweep's folder."""
+        """Returns the job for submitit to requeue: this one, since progress is in the folder."""
         from submitit.helpers import DelayedSubmission
 
         return DelayedSubmission(self)

@@ -67,9 +67,9 @@ def execute(
 ) -> pd.DataFrame:
     """Does what `run` and the command lines have in common.
 
-    With `steal_work`, a shard that has finished goes on to the trials of other shards that no
-    launch is at, and leaves the rest to those who are. Without `return_rows`, the stored rows are
-    read only for a report, and the table that is returned may be empty.
+    With `steal_work`, a shard that has finished goes on to other shards' unclaimed trials, and
+    does not wait for the claimed ones. Without `return_rows`, the stored rows are read only for a
+    report, and the table that is returned may be empty.
     """
     request = Request.of(keys.study, searches.default_study(keys, default_study))
     try:

@@ -1,4 +1,4 @@
-"""Another checkout of this project as a contender, so that two commits are timed in one run.
+"""Times another checkout of this project, so that two commits are compared in one run.
 
 The other commit's code runs this file as a script. So it may use only names that every release has.
 """

@@ -1,4 +1,4 @@
-"""Timing contenders against each other on a machine whose speed drifts."""
+"""Times implementations in alternation, so that a drift in the machine's speed hits all alike."""
 
 import multiprocessing
 import statistics
@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import jax
 
 Contender = Callable[[float], float]
-"""Works for at least that many seconds, and returns its rate."""
+"""An implementation to time: it works for at least the given seconds, and returns its rate."""
 
 Result = TypeVar("Result")
 
@@ -23,7 +23,7 @@ def alternate(contenders: Mapping[str, Contender], rounds: int, seconds: float) 
 
 
 def repeated(action: Callable[[], object], work: float, wait: Callable[[], object]) -> Contender:
-    """A contender whose every call does that much work. The first call, which compiles, is now."""
+    """Returns a contender that repeats `action`, worth `work` each. It runs now, to compile."""
 
     def run(seconds: float) -> float:
         began, calls = time.perf_counter(), 0

@@ -20,7 +20,7 @@ _MECHANISMS = {
     "hare_tortoise": {"period": 200},
     "cbp": {"maturity": 0, "replacement_rate": 1e-3},
 }
-"""The busiest values of the paper's search, and no waiting for units to mature."""
+"""The values of the paper's search at which methods act most often, and a maturity of 0."""
 
 
 def write_data(folder: Path) -> None:
@@ -85,7 +85,7 @@ def language(folder: Path, preset: str, configs: int) -> dict[str, Any]:
 
 
 def structure(given: dict[str, Any]) -> PackSpec:
-    """Returns the first structure's trials of a launch with these keys, however many they are."""
+    """Returns the first pack of `plan.structures` for these keys, not yet sized for a device."""
     keys = check(given)
     return next(plan.structures(experiment.prepare(presets.resolve(given["preset"], keys), keys)))
 

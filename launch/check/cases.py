@@ -15,8 +15,8 @@ class Gap(NamedTuple):
     """Relative differences between two runs of a trial.
 
     Attributes:
-        scores: The largest among its losses, returns and counts of resets.
-        updates: The root mean square, over the model's arrays, of that of the second task's update.
+        scores: The largest difference among its losses, returns and counts of resets.
+        updates: The difference in the second task's update, as a root mean square over arrays.
     """
 
     scores: float

@@ -25,7 +25,7 @@ from launch.settings.keys import check
 from launch.training import training
 
 REFERENCE = tuning.Tuning(native_windows=True, reorder="rows")
-"""Programs that are written otherwise than those of any backend."""
+"""The CPU reference's tuning. No backend uses it, so the reference runs different programs."""
 
 _LOSSES = ("online_loss", "train_loss", "test_loss", "units_reset")
 _RETURNS = ("online_loss", "online_return")

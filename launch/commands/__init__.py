@@ -1,1 +1,1 @@
-"""What stands behind `launch.slurm`, `launch.status` and `--help`."""
+"""The implementation of `launch.slurm`, `launch.status` and `--help`."""

@@ -15,7 +15,7 @@ _PROCESS = 4 * _GIB
 _PER_GPU = 2 * _GIB
 """CUDA's libraries and buffers on the host."""
 _STATE_PER_GPU = 6 * _GIB
-"""No more is asked for a larger sweep, whose packs are then cut to the memory that it has."""
+"""The cap on trial state per GPU that memory is requested for. A larger sweep gets more packs."""
 _PACK_PER_CORE = 2**28
 _REPORT_ROW = 1000
 

@@ -36,9 +36,10 @@ class SweepStatus:
         methods: For each setting and method, its trials in each state, and its best config.
             Those that have diverged are also counted as done, running or paused.
         rows: Every task that is stored, those of unfinished trials included.
-        launches, speed: How many are training, and their trial-steps per second in all.
-        seconds_left: At that speed. None while it is unknown.
-        comparisons: Those of `search=settle`, as far as they have come.
+        launches: The number of launches that are training.
+        speed: Their trial-steps per second, in total.
+        seconds_left: The time left at that speed, or None while it is unknown.
+        comparisons: The comparisons of `search=settle`, as far as they have come.
     """
 
     path: epath.Path

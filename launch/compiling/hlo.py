@@ -93,7 +93,7 @@ class Module:
         """The kernels that one call runs.
 
         A branch counts with its cheapest arm, as a reset that is seldom due should. One whose
-        `jax.named_scope` is among `taken` counts with its dearest.
+        `jax.named_scope` is among `taken` counts with its costliest arm.
         """
         return [kernel for kernel in self._kernels(self._entry, 1, taken) if kernel.runs]
 

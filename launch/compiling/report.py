@@ -80,7 +80,7 @@ def run(name: str | None, keys: Keys) -> None:
 
 
 def _candidates(sweep: Launch, hardware: Hardware) -> Iterator[tuple[Candidate, int]]:
-    """Each shape of pack with the steps that it trains, and with no steps the other candidates."""
+    """Yields each shape of pack with the steps that it trains, and other candidates with 0."""
     for spec, steps in _shapes(sweep.specs(hardware)):
         yield Candidate(DEFAULT, spec, hardware), steps
         if not sweep.keys.deterministic and (fused := candidates.fused(spec, hardware)):

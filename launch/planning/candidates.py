@@ -1,4 +1,4 @@
-"""The other ways to run a pack, among which only a timing on the device can choose."""
+"""Candidates: other pack sizes and compiler options, to be timed on the device."""
 
 import collections
 import dataclasses
@@ -36,7 +36,7 @@ def long_models(work: Iterable[tuple[PackSpec, float]], hardware: Hardware) -> I
 
 
 def packings(whole: PackSpec, hardware: Hardware) -> list[Candidate]:
-    """Returns the packings of some trials that differ in effect. The default is first."""
+    """Returns the pack sizes to time, the default first, without those that give the same pack."""
     room, in_turn = plan.room(whole, hardware), hardware.tuning.convolutions_in_turn
     full = min(room, whole.layout(hardware).trials_per_device)
     # A narrow pack may stay in a cache or on the chip, and a wide one makes larger products.

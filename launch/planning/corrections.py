@@ -1,7 +1,7 @@
-"""Checks whether trials that the manifest lists as unchecked have met a corrected fault.
+"""Checks whether a bug of an earlier release affects the trials that the manifest has unchecked.
 
-That depends on the user's own classes or data. So this traces today's code, and asks whether it
-goes where the fault was.
+That depends on the user's own classes or data. So this traces the current code, and tests whether
+it reaches the place where the bug was.
 """
 
 from collections.abc import Sequence

@@ -19,7 +19,7 @@ from launch.runtime.progress import console, duration
 
 DAY = 86_400
 PROBING_SECONDS = 30
-"""After this long, the packs that are left are judged by those like them."""
+"""After this long, the remaining packs are estimated from similar packs instead of being timed."""
 
 _ROW_BYTES = 100
 _FILE_BYTES = 16_000
@@ -72,7 +72,7 @@ def dry_run(
     """Prints the least and the most that is left to train, and returns the most pack by pack.
 
     Args:
-        trials: How many the launch's full grid has.
+        trials: The number of trials in the launch's full grid.
     """
     say = console().print
     timings = _timings([*least, *most], hardware, PROBING_SECONDS)

@@ -33,7 +33,7 @@ _PREPARATION = ("stem", "initializer", "pool", "scaling")
 _OF_STREAMS = ("transition", "pool", "scaling", "context", "tokenizer")
 
 Loader = Callable[..., datasets.Dataset]
-"""What may take the place of `datasets.load`."""
+"""A function that replaces `datasets.load`."""
 
 
 class Trial(NamedTuple):
@@ -61,7 +61,7 @@ class Experiment:
         name: As in `permuted-cifar10-mlp`.
         identity: All that the meaning of its trials depends on, beside their `Trial` and their
             method's version.
-        unshaped: What is static about its trials, before a method shapes the model.
+        unshaped: The static description of its trials, before a method changes the architecture.
     """
 
     name: str
@@ -101,7 +101,7 @@ class Experiment:
         return dataclasses.replace(self.unshaped, design=design)
 
     def rule(self, method: Component[Method], config: Config) -> Rule:
-        """Returns how a config of a method learns here."""
+        """Returns the update rule of one config of a method in this setting."""
         source = {name: config.values[name] for name in self.setting.stream.space()}
         return dataclasses.replace(Rule.create(method.cls, config.values), source=source)
 
@@ -162,7 +162,7 @@ def prepare(
 
 
 def _without_source_keys(hp: Mapping[str, Any], settings: Sequence[Setting]) -> list[str]:
-    """The keys of `hp` that must be a method's. A misspelt one of a source is refused here."""
+    """Returns the keys of `hp` that are not the stream's, and refuses a misspelt one that is."""
     known = [name for setting in settings for name in setting.stream.space()]
     for key in hp.keys() - known:
         if key.partition(".")[0] in {name.partition(".")[0] for name in known}:

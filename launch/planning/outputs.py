@@ -69,7 +69,7 @@ class Runs:
         self._trace = functools.cache(_trace)
 
     def of_method(self, method: Component[Method], known: Mapping[str, Summary]) -> Outputs:
-        """Returns the digests of a method: at the `known` configs, and at any of a new kind."""
+        """Returns a method's digests, at one config for each `_kind`, preferring `known` ones."""
         found = {}
         if any(map(components.is_own, components.parts(method))):
             for entry in self.experiments:
@@ -80,7 +80,7 @@ class Runs:
         return found
 
     def of_setting(self, entry: Experiment, known: Mapping[str, Summary]) -> Outputs:
-        """Returns the digests of a setting's own shift and model, as Online meets them."""
+        """Returns the digests of the user's shift and model in a setting, traced under Online."""
         own_shift = components.is_own(components.shift(entry.setting.shift).cls)
         if not (own_shift or components.is_own(entry.design.model)):
             return {}
@@ -135,7 +135,7 @@ class Runs:
 
 
 def _kind(method: Component[Method], values: Mapping[str, Any]) -> tuple[Any, ...]:
-    """A method's text and truth values, which choose among its programs."""
+    """Returns a config's string and boolean values, which decide the program that is traced."""
     return tuple(
         it for name in method.cls.space() if isinstance(it := values.get(name), str | bool)
     )

@@ -9,7 +9,7 @@ from studies.text.wording import count, listing
 
 
 def sizes(entry: Experiment) -> Iterator[str]:
-    """Yields a setting's number of trials, as a product that holds."""
+    """Yields the lines that give a setting's number of trials, as configs times seeds."""
     setting = entry.setting
     configs = {search.method.name: len(search.configs) for search in entry.searches}
     methods, most, total = (

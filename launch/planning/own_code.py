@@ -25,7 +25,7 @@ class Identified(NamedTuple):
         code: A digest for each role that has own code, such as `method my_method`.
         renamed: The new name of each method that was edited since the folder first saw it.
         produced: For each role, the digests of what its code produces.
-        verdicts: The faults that the folder's trials have met, for those that were unchecked.
+        verdicts: For the folder's unchecked trials, the earlier bug that affects them, or None.
     """
 
     experiments: list[Experiment]
@@ -83,7 +83,7 @@ def identify(
 
 
 def notes(identified: Identified, stored: Manifest) -> Iterator[str]:
-    """Yields what the user should know about edits: those seen, and those that cannot be."""
+    """Yields notes on the edits that were detected, and on those that could not be detected."""
     for name, kept in identified.renamed.items():
         yield (
             f"{name} differs from the {name} that this folder began with, in its code or in what "

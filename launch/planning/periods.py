@@ -1,4 +1,4 @@
-"""Finds the configs whose action never falls due, because the trial ends first."""
+"""Finds the configs at which a method never acts, because the trial ends first."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
@@ -17,7 +17,7 @@ from methods import CBP
 from streams.loader import first_batch
 
 _WAITS = {"period", "maturity"}
-"""The hyperparameters that are steps before a method first acts."""
+"""The hyperparameters that give the number of steps before a method first acts."""
 
 
 def never_due(specs: Sequence[PackSpec]) -> dict[str, dict[str, list[str]]]:

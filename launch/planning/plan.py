@@ -35,9 +35,9 @@ _FEWEST_STEPS = 10
 """A block may last three times as long to reach this many steps: each block copies the state."""
 _BLOCK_EXAMPLES = 2**20
 IN_TURN = 4
-"""Trials per device where they train in turn. More would only make the checkpoints larger."""
+"""Trials per device when convolutions run trial by trial. More would only enlarge checkpoints."""
 SMALL_MODEL = 100_000
-"""Below this many parameters, Adam's first moment costs less than a program without it does."""
+"""Below this many parameters, keeping an unused first moment is cheaper than a second program."""
 COMPILE_SECONDS = 10
 HOST_COPIES = 4
 """Resuming holds up to three copies of a pack's state on the host, and saving one and a part."""
@@ -116,7 +116,7 @@ class PackSpec:
 
     @property
     def peak_bytes(self) -> int:
-        """Likewise for the most that it ever takes, in training or at a task's end."""
+        """An estimate of one trial's peak device memory, in training or at a task's end."""
         inspected = bool(self.trial_spec.task_measures) or self.trial_spec.records(Probe)
         # These take gradients on a sample, beside further models.
         stream = self.experiment.stream
@@ -181,7 +181,7 @@ class PackSpec:
         return hardware.latency + self.layout(hardware).trials_per_device * trial
 
     def block_length(self, hardware: Hardware) -> int:
-        """A second or two of steps; where it can, a divisor of every task, which compiles once."""
+        """Returns the steps of a block: about two seconds, and if possible dividing each task."""
         stream = self.experiment.stream
         usual = BLOCK_SECONDS / self.step_seconds(hardware)
         longest = max(usual, min(3 * usual, _FEWEST_STEPS))
@@ -198,7 +198,7 @@ class PackSpec:
         return dataclasses.replace(self, configs=tuple(configs), seeds=tuple(seeds))
 
     def split(self, key: Callable[[Trial], int | None]) -> list[tuple[int, "PackSpec"]]:
-        """The trials as rectangles of equal key, leaving out those whose key is None."""
+        """Splits the trials into packs of equal `key`, leaving out those whose key is None."""
         rectangles = collections.defaultdict(list)
         for index, config in enumerate(self.configs):
             seeds = collections.defaultdict(list)
@@ -211,7 +211,7 @@ class PackSpec:
 
 
 def structures(experiments: Iterable[Experiment]) -> Iterator[PackSpec]:
-    """Every trial, in one pack for each setting, method and structure, whatever its size."""
+    """Yields all trials, in one pack per setting, method and pytree structure of the rule."""
     for experiment in experiments:
         for method, configs, _ in experiment.searches:
             groups = collections.defaultdict(list)
@@ -226,7 +226,10 @@ def structures(experiments: Iterable[Experiment]) -> Iterator[PackSpec]:
 
 
 def _rule(experiment: Experiment, method: Component[Method], config: Config) -> Rule:
-    """The choice goes by the model alone, so that a checkpoint fits on any hardware."""
+    """Returns a config's rule. For a small model it keeps Adam's first moment, to share a program.
+
+    That depends on the model alone, so that a checkpoint fits on any hardware.
+    """
     rule = experiment.rule(method, config)
     if (shared := rule.with_first_moment()) is rule:
         return rule
@@ -249,7 +252,7 @@ def fit(spec: PackSpec, hardware: Hardware) -> list[PackSpec]:
 
 
 def _unpadded(spec: PackSpec, hardware: Hardware) -> list[PackSpec]:
-    """Cuts off the seeds or configs that do not fill all devices, where a further program pays.
+    """Splits off the seeds or configs that do not fill all devices, if that is worth compiling.
 
     Three seeds on two devices then train as two and one, and no trial is computed twice.
     """
@@ -309,7 +312,7 @@ def _best_size(configs: int, seeds: int, devices: int, most: int) -> tuple[int, 
         shapes, total = list(itertools.product(parts(configs, size[0]), parts(seeds, size[1]))), 0
         for (wide, across), (deep, down) in shapes:
             layout = DeviceLayout.plan(wide, deep, range(devices))
-            # In trials' steps: gathering a seed's batch costs a quarter of one, and a pack a half.
+            # In units of one trial's step: gathering a seed's batch costs 1/4, and each pack 1/2.
             total += across * down * (layout.trials_per_device + layout.seeds_per_device / 4 + 0.5)
         return total * (1 + 0.05 * len(shapes))  # Each shape is compiled.
 

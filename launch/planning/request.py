@@ -100,7 +100,7 @@ def _resolve(preset: str, keys: Keys) -> list[Setting]:
 
 
 def _with_measures_of_metric(setting: Setting, metric: str | None) -> Setting:
-    """The setting with the measure that records its metric. `measures=none` forgoes its default."""
+    """Adds the measure that records the metric. `measures=none` drops the default metric."""
     if "none" in setting.measures:
         return setting.replace(default_metric=None)
     needed = (it for name in (metric, setting.default_metric) for it in schema.measures_for(name))

@@ -18,7 +18,7 @@ def cost(spec: PackSpec) -> int:
 
 
 def deal(specs: Sequence[PackSpec], count: int) -> list[list[PackSpec]]:
-    """The trials of `plan.structures`, in `count` shards.
+    """Divides the trials of `plan.structures` into `count` shards.
 
     A shard is one stretch of the sweep, so that it compiles few programs. Cuts fall between
     seeds, since the configs of a seed share their batches, unless that is too coarse.

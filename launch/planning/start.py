@@ -66,7 +66,7 @@ def digest(weights: Weights) -> str:
 def check_fit(weights: Weights, plain: Design, shaped: Design, method: str) -> None:
     """Refuses weights that do not fit a method's model, and names the layer.
 
-    The head may be missing, and so may arrays that the method adds. They keep the seed's draw.
+    The head may be missing, and so may arrays that the method adds. Those are initialised as usual.
     """
     own, drawn = named_arrays(shaped.outline), named_arrays(plain.outline)
     head = set(map(id, jax.tree.leaves(plain.outline.output_layers())))

@@ -40,7 +40,8 @@ class Hardware:
 
     Attributes:
         memory: The bytes that a device's share of a pack may take.
-        flops, bandwidth: Operations and bytes per second.
+        flops: Operations per second.
+        bandwidth: Bytes per second to and from memory.
         latency: The seconds that even the smallest step takes.
         capacity: The bytes past which even one trial cannot fit.
         tuning: How programs are written for these devices.

@@ -18,7 +18,7 @@ WRONG_INPUT = 2
 STOPPED = 75
 """EX_TEMPFAIL: the command is worth running again."""
 COMPILING = "compiling"
-"""How the names of the threads begin that compile in the background."""
+"""The prefix of the names of the threads that compile in the background."""
 
 
 def main(command: Callable[[list[str]], object], usage: Callable[[], str]) -> int:

@@ -23,7 +23,7 @@ _NO_GPU = (34, 100)
 """The driver's statuses CUDA_ERROR_STUB_LIBRARY and CUDA_ERROR_NO_DEVICE."""
 _FRACTIONS = ("XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_MEM_FRACTION")
 _HELD = "PLASTICITY_BENCH_HELD_GPUS"
-"""Tells the processes that this one starts which GPUs they would wait for in vain."""
+"""The variable that tells child processes which GPUs this one has locked, so they do not wait."""
 _CPU = "To train on the CPU, set JAX_PLATFORMS=cpu."
 
 _locks: dict[str, filelock.BaseFileLock] = {}

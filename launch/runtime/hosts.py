@@ -77,7 +77,7 @@ def _gpus_of_all() -> tuple[int, list[list[str]]]:
 
 
 def _own_devices() -> dict[str, Any]:
-    """JAX gives a process that a cluster starts one GPU, even if it has its machine to itself."""
+    """Returns arguments that give a process alone on its node all GPUs, where JAX gives one."""
     found = os.environ.get
     nodes, tasks = found("SLURM_STEP_NUM_NODES"), found("SLURM_NTASKS")
     alone = (nodes and nodes == tasks) or found("OMPI_COMM_WORLD_LOCAL_SIZE") == "1"
@@ -139,7 +139,7 @@ class Hosts:
         return [value] if self.count == 1 else self._exchange({"value": value})
 
     def lead(self, action: Callable[[], Any]) -> Any:
-        """What an action gives on the first host, which alone runs it."""
+        """Runs `action` on the first host only, and returns its result on every host."""
         return self.gather(action() if self.leads else None)[0]
 
     def recalled(self) -> bool:

@@ -55,9 +55,9 @@ def immediate() -> Iterator[None]:
 
 @contextlib.contextmanager
 def deferred() -> Iterator[None]:
-    """Only notes the signals, for whoever asks whether a stop is `requested`.
+    """Records signals instead of raising at once, so that the block can poll `requested`.
 
-    If nobody does, the outermost of these blocks and `immediate` raises `Stopped` at its end.
+    If the block does not stop, the outermost `deferred` or `immediate` raises `Stopped` at its end.
     """
     with immediate():
         _deferrals.append(None)

@@ -78,7 +78,7 @@ class _StrictReader(Reader):
             yield from self.read([vars(self._modules[index])[name] for index, name in members])
 
     def unreadable(self) -> Iterator[str]:
-        """Stands in for the values that could not be read, by the files that may define them."""
+        """Yields the text of the user's files, in place of values that could not be read."""
         if not self._unreadable:
             return
         pending = sorted(self._homes | {module.__name__ for module in self._modules})

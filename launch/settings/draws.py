@@ -27,7 +27,7 @@ def independent(name: str, space: Space) -> Iterator[Point]:
 
 
 def paired(setting: str, searched: Spaces, shared: Mapping[str, Space]) -> Iterator[Point]:
-    """Yields the points of a method's spaces, in an order that no method's name enters.
+    """Yields the points of a method's spaces, in an order that does not depend on its name.
 
     Hyperparameters are added one at a time: the optimiser, the learning rate, the optimiser's
     others, and last the method's own. Adding one leaves the earlier values of the first points as
@@ -60,7 +60,7 @@ def _extended(
 ) -> Iterator[Point]:
     """Yields each point with one value of `name`, then each with a second, until none is left.
 
-    A point gets the value that it has had least often, and among those, that any point has.
+    A point gets the value that it has had least often. Ties go to the value least used overall.
     """
     generator = host_generator(0, f"paired draws of {purpose}")
     uses: collections.Counter[object] = collections.Counter()

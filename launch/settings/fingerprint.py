@@ -1,4 +1,4 @@
-"""A digest of what a user's class does, so that trials of an edited class are not taken for new.
+"""A digest of what a user's class does, so that its trials are not reused after an edit.
 
 It covers the class's code, and whatever of the user's own that code names, however indirectly.
 Comments, docstrings, layout, search spaces and the rest of the file do not count.

@@ -24,7 +24,7 @@ _OF_SWEEP += ("manifest.json", "tensorboard", "wandb")
 
 
 def _key(default: Any, meaning: str, **rules: Any) -> Any:
-    """A key. Its rules: a `form` that `_checked` knows, `choices`, and limits."""
+    """Declares a key. `rules` may hold a `form` that `_checked` knows, `choices`, and limits."""
     return dataclasses.field(default=default, metadata={"meaning": meaning, **rules})
 
 
@@ -224,7 +224,7 @@ def parse(arguments: Sequence[str]) -> dict[str, Any]:
 
 
 def check(given: Mapping[str, Any]) -> Keys:
-    """The keys, over those of their `file`, each of the right type and within its limits."""
+    """Merges the keys over those in their `file`, and checks each one's type and limits."""
     layers = [given]
     if given.get("file") is not None:
         layers.insert(0, _read(Path(_checked("file", given["file"]))))
@@ -362,7 +362,7 @@ def _within(name: str, value: Any, rules: Mapping[str, Any]) -> Any:
 
 
 def _plain(value: Any) -> Any:
-    """What a notebook passes (NumPy values, tuples, paths) as what a command line gives."""
+    """Converts NumPy values, tuples and paths to the plain values that a command line gives."""
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, Mapping):

@@ -22,7 +22,7 @@ class Setting:
         widths: None is the model's default.
         evaluation: None scores all examples.
         measures: What is recorded beyond accuracy and loss. It is no part of a trial's identity.
-        default_metric: What is judged by without `metric=`, in place of the stream's choice.
+        default_metric: The metric if `metric=` is not given, in place of the stream's own.
         margin: The largest difference in that metric that `search=settle` counts as none.
         spaces: Values in place of the declared ones, by `OWNER.NAME`. The owner is a method or a
             shared optimiser: `redo.period`, `adam.lr`. A bare name applies to every owner.

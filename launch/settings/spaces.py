@@ -94,7 +94,7 @@ def describe(spaces: Spaces) -> list[dict[str, Any]]:
 
 
 def _declared(optimizer: str) -> Space:
-    """What methods share under that optimiser; under their own, at "", only the schedule."""
+    """Returns a shared optimiser's space with the schedule's, or for "" the schedule's alone."""
     return (space_of(OPTIMIZERS[optimizer]) if optimizer else {}) | space_of(Schedule)
 
 
@@ -111,7 +111,7 @@ def _settled(space: Space, keys: Callable[[str], list[str]], *sources: Mapping[s
 
 
 def _spellings(name: str) -> list[str]:
-    """In a combination, a name that several parts have comes with its part: `redo.period`."""
+    """Returns the keys that set a hyperparameter: a combination's `redo.period` and `period`."""
     return [name] if name.startswith(PREFIX) else [name.rpartition(".")[2], name]
 
 
@@ -149,5 +149,5 @@ def _bases(method: Component[Method], name: str) -> list[str]:
 
 
 def _owners(method: Component[Method], optimizer: str) -> list[str]:
-    """Whose values apply, from the most general to the most specific."""
+    """Returns the `OWNER`s whose `OWNER.NAME` keys apply, from most general to most specific."""
     return [owner for owner in (optimizer, *method.name.split("+"), method.name) if owner]

@@ -1,4 +1,4 @@
-"""What became of the candidates that launches have tried on a kind of device: `timings/`."""
+"""The outcomes, in `timings/`, of the pack sizes and compiler options that launches have timed."""
 
 import contextlib
 import hashlib

@@ -33,13 +33,16 @@ Name = tuple[str | int, ...]
 
 @dataclasses.dataclass(frozen=True)
 class Claim:
-    """What a launch says about itself.
+    """A launch's record of what it is working on.
 
     Attributes:
         names: What it holds: trials, or a part of the folder such as `("manifest",)`.
-        host, namespace, pid: Its process. Containers may share a host name, but not their pids.
-        renewed: When it last said so.
-        step, speed: How far its trials have come, and their trial-steps per second.
+        host: The name of its host.
+        namespace: Its namespace of process ids, since containers may share a host name.
+        pid: Its process id.
+        renewed: The time at which it last renewed the claim.
+        step: The step that its trials have reached.
+        speed: Their trial-steps per second.
     """
 
     names: tuple[Name, ...]
@@ -76,7 +79,7 @@ class Lease:
         self._thread.start()
 
     def note(self, step: int, speed: float) -> None:
-        """Gives the next renewal something to tell `launch.status`. It writes nothing itself.
+        """Records progress for `launch.status`, which the next renewal writes.
 
         Raises:
             LeaseExpired: The process was suspended or cut off from the folder for too long.
@@ -112,7 +115,7 @@ def read(folder: epath.Path) -> list[Claim]:
 
 
 def take(folder: epath.Path, names: Iterable[Name]) -> Lease | None:
-    """Claims all of these names. None, after a random pause, if another launch has any of them."""
+    """Claims all these names. If another launch has any, returns None after a random pause."""
     wanted = set(names)
     lease, granted = Lease(folder, wanted), False
     try:
@@ -136,7 +139,7 @@ def take(folder: epath.Path, names: Iterable[Name]) -> Lease | None:
 
 @contextlib.contextmanager
 def exclusive(folder: epath.Path, name: str) -> Iterator[None]:
-    """Waits until no other launch is at this part of the folder, and keeps them out."""
+    """Waits until no other launch holds this part of the folder, and holds it for the block."""
     while True:
         if any((name,) in claim.names for claim in read(folder)):
             time.sleep(random.uniform(0.05, 1))

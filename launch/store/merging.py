@@ -46,12 +46,12 @@ def merge(sources: Sequence[epath.Path], out: epath.Path) -> int:
 
 
 def _final(manifest: Manifest) -> Manifest:
-    """Trials that are set apart stay so once they lie among others."""
+    """Returns the manifest with its uncorrected trials fixed as such, so none is checked again."""
     return resolved(manifest, manifest.uncorrected)
 
 
 def _joined(one: Manifest, other: Manifest, where: epath.Path) -> Manifest:
-    """Both manifests. Neither is the later word, so the larger plan of each method stands."""
+    """Joins two manifests, keeping the larger number of planned trials for each method."""
     one = _final(one)
     for first, second in ((one, other), (other, one)):
         for setting, methods in first.unchecked.items():

@@ -70,7 +70,7 @@ def load_model(
         method: The trial's method, by name. Give a method of your own as you gave it to the launch.
         config: The trial's config, as the results table labels it.
         seed: The trial's seed.
-        model: A model of your own, as you gave it to the launch. A built-in one is not needed.
+        model: A model of your own, as you gave it to the launch. Leave out a built-in one.
         task: The task at whose end to take the model, counted from 0. It must have been kept, as
             with `keep_models=[0,4]`, or a checkpoint must fall on that step. By default the latest
             model is loaded.

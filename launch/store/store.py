@@ -62,17 +62,17 @@ class Store:
         return sorted(it for it in self._kept.get(spec.experiment.name, ()) if first <= it <= last)
 
     def step(self, spec: PackSpec, trial: Trial) -> int | None:
-        """Returns the step that a trial stands at, or None once it is as far as its pack asks."""
+        """Returns a trial's current step, or None if it is finished or has reached `spec.stop`."""
         step = self.checkpoints.step(trial)
         paused = spec.stop < spec.total_steps and step >= spec.stop
         return None if paused or trial in self.finished else step
 
     def lacking(self, specs: Iterable[PackSpec]) -> set[Trial]:
-        """Returns the trials that have yet to come as far as their packs ask."""
+        """Returns the trials that are unfinished and have not reached their pack's `stop`."""
         return {it for spec in specs for it in spec.trials if self.step(spec, it) is not None}
 
     def unfinished(self, specs: Iterable[PackSpec]) -> list[tuple[int, PackSpec]]:
-        """Returns those trials as packs, each with the step it stands at."""
+        """Returns the `lacking` trials as packs, each with its current step."""
         return [part for spec in specs for part in spec.split(functools.partial(self.step, spec))]
 
     def claims(self) -> list[Claim]:

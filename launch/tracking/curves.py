@@ -23,7 +23,8 @@ def of_setting(
 
     Args:
         tasks: The setting's number of tasks. With many, a point is the mean over several.
-        analysis, default_metric: What configs are judged by, as `Criterion.of` takes it.
+        analysis: The keywords that say what configs are judged by.
+        default_metric: The setting's metric, if `analysis` names none.
     """
     if not (criterion := judged_by(rows, analysis, default_metric)):
         return pd.DataFrame()
@@ -53,7 +54,7 @@ def best_config(rows: pd.DataFrame, criterion: Criterion) -> tuple[str, float, i
     Only the configs with the most rows compete. Returns None while no row counts for the score.
     """
     metric, sign = criterion.metric, criterion.sign
-    rows = rows.loc[rows["seed"] < fresh.FIRST_SEED]  # The others never select.
+    rows = rows.loc[rows["seed"] < fresh.FIRST_SEED]  # Fresh seeds never choose a config.
     if schema.SCORED in rows and not schema.is_retained(metric):
         rows = rows.loc[rows[schema.SCORED] != 0]
     if rows.empty:

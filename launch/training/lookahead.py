@@ -24,8 +24,10 @@ _log = logging.getLogger("launch")
 
 
 class Lookahead:
-    """One thread traces packs, and two compile what it finds, which leaves the results in JAX's
-    caches. A failure is left for the pack itself to meet, since only it can report or recover.
+    """Compiles packs' programs in the background, which leaves the results in JAX's caches.
+
+    One thread traces and two compile. Errors are ignored here: the pack meets them again when it
+    trains, and can then report them or recover.
     """
 
     def __init__(self, hardware: Hardware) -> None:

@@ -1,4 +1,4 @@
-"""What a launch trains next, given what the folder holds and what other launches are at."""
+"""What a launch trains next, given what the folder holds and what other launches have claimed."""
 
 import itertools
 import time
@@ -25,7 +25,7 @@ class PackQueue:
         self.other_claims: list[Claim] = []
 
     def next(self) -> PackSpec | None:
-        """Claims the first free trials at one step. None if all are finished or in other hands."""
+        """Claims and returns a pack of trials at one step, or None if all are done or claimed."""
         while True:
             step_of = self._store.step
             self._queue = [

@@ -1,4 +1,4 @@
-"""What a search in rounds sees of its folder. On a pod, the first host looks for all."""
+"""Reads the stored rows for a search in rounds. On a pod, the first host reads for all."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any

@@ -44,7 +44,7 @@ class Search(abc.ABC):
     def forecast(self, store: Store | None, hardware: Hardware, most: bool) -> list[Stage]:
         """Returns the least or the most that is left to train, or without a store, to train in all.
 
-        Where results will decide between configs, the first in the search stand in.
+        Where results will decide which configs go on, the search's first configs are assumed to.
         """
 
     @abc.abstractmethod

@@ -32,8 +32,8 @@ def train(
 ) -> None:
     """Trains the trials of these packs that the folder lacks.
 
-    Trials that another launch is at come last. With `wait_for_others`, this one waits for them,
-    and takes over if that launch dies. Without, it leaves as soon as that one shows a sign of life.
+    Trials that another launch has claimed come last. With `wait_for_others`, this launch waits for
+    them, and takes over if the other dies. Without, it returns once the other renews its claim.
     The hosts of a pod claim packs as separate launches do, but stop together.
     After each task, `show` is given the pack and its measures so far.
 

@@ -59,7 +59,7 @@ SETTLED = ("leaderboard",)
 """The presets whose default is `search=settle confirm=best`."""
 
 _PICKING = ("model", "shift", "dataset")
-# What was chosen to suit a field does not outlive it.
+# Replacing the model or the data set resets the values that the preset chose to suit it.
 _DEPENDENT = {"model": {"widths": None, "heads": None}, "dataset": {"pool": 1}}
 
 
@@ -133,7 +133,7 @@ def _wants_utility(keys: Keys) -> bool:
 
 
 def _pick(settings: tuple[Setting, ...], *wanted: object) -> list[Setting]:
-    """Those that match; or else the first of the closest, changed so that it does."""
+    """Returns the settings that match, or else the closest one, changed so that it matches."""
     chosen, changes = list(settings), {}
     for field, value in zip(_PICKING, wanted, strict=True):
         if matching := [setting for setting in chosen if value in (None, getattr(setting, field))]:
@@ -148,7 +148,7 @@ def _pick(settings: tuple[Setting, ...], *wanted: object) -> list[Setting]:
 
 
 def _with_other_arguments(settings: list[Setting], shift: object) -> list[Setting]:
-    """Those of the same shift: as they are if it is named alone, and else with its arguments."""
+    """Returns the settings of the same shift, with the arguments of `shift` if it has any."""
     name, given = arguments.split(shift)
     alike = [setting for setting in settings if arguments.split(setting.shift)[0] == name]
     if not given:

@@ -4,7 +4,7 @@ from launch.settings.setting import Setting
 from streams.rl.stream import EnvironmentStream
 
 _UPDATES = 125
-"""Those on one rollout: 5 epochs of 25 batches."""
+"""The updates on one rollout: 5 epochs of 25 batches."""
 _SHARED = {
     "optimizer": "adam",
     "beta1": 0.9,

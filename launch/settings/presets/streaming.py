@@ -3,7 +3,7 @@
 from launch.settings.setting import Setting
 
 # The names of each method's hyperparameters, then their published best values on MNIST, EMNIST,
-# CIFAR-10 and mini-ImageNet. Where the authors' list of runs and their tables differ, the list.
+# CIFAR-10 and mini-ImageNet. The authors' list of runs is followed where their tables differ.
 _UPGD = ("lr", "sigma", "beta_utility", "weight_decay")
 _CONSOLIDATION = ("lr", "kappa", "beta_weight", "beta_importance")
 _PUBLISHED = {

@@ -97,7 +97,7 @@ GROWING = tuple(
         },
         best=_best(
             3e-3 if setting.model == "vit" else 1e-3,
-            # They return every ten epochs. This is ten epochs of the fifth task.
+            # The authors reset the trained network every ten epochs: here, those of the fifth task.
             {"reset_head": {}, "hare_tortoise": {"momentum": 0.999, "period": 1000}},
         ),
     )
