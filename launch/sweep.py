@@ -1,5 +1,6 @@
 """A launch from end to end: settings, trials, packs, the results table, the report."""
 
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,7 +16,7 @@ from launch.reporting import analysis, report
 from launch.runtime import backend, hosts, signals
 from launch.runtime.backend import Hardware
 from launch.runtime.progress import console
-from launch.settings.keys import Keys, check
+from launch.settings.keys import Keys, check, describe
 from launch.store import folder
 from launch.store.store import Store
 from launch.tracking.following import Ending, Tracking
@@ -24,18 +25,41 @@ from studies.text.wording import count
 
 
 def run(**keys: Any) -> pd.DataFrame:
-    """Trains the trials that the folder lacks, and returns the rows of all that were asked for.
+    """Trains a sweep's trials, stores them in its folder, and returns the results table.
 
-    It takes the keys of `python -m launch.tpu`, with `hp` as a dictionary, and writes a report
-    only if `study` is given. Calling it again resumes.
+    Trials that the folder holds already are not trained again, so calling it again resumes. It
+    writes a report only if `study` is given.
 
-        results = launch.run(methods=["online", "cbp"], hp={"lr": [0.1, 0.01]}, out="runs/demo")
+    Args:
+        **keys: The keys of `python -m launch.tpu` as Python values, with `hp` as a dictionary.
+            `help(launch.run)` lists them all.
+
+    Returns:
+        The rows of all trials that were asked for, one per trial and task, in the columns of
+            `studies.schema`. With `dry_run=True` it is the estimated cost of each pack of trials
+            instead, and with `results=` the rows that were analysed.
 
     Raises:
         InputError: A key, a value or a file is wrong.
         Stopped: A signal arrived, and the work so far is saved.
+
+    Example:
+        ```python
+        import launch
+
+        results = launch.run(methods=["online", "cbp"], hp={"lr": [0.1, 0.01]}, out="runs/demo")
+        results.groupby(["setting", "method"])["test_accuracy"].mean()
+        ```
     """
     return execute(check(keys), default_study="none", return_rows=True)
+
+
+# Appended here, so that `help` and `--help` list the keys from one source.
+run.__doc__ = (
+    f"{inspect.getdoc(run)}\n\n"
+    "Keys (`python -m launch.tpu --help` adds their defaults and the built-in names):\n"
+    f"{describe(headings={}, names={})}"
+)
 
 
 def execute(
@@ -43,9 +67,9 @@ def execute(
 ) -> pd.DataFrame:
     """Does what `run` and the command lines have in common.
 
-    With `steal_work`, a shard that has finished goes on to the trials of other shards that no
-    launch is at, and leaves the rest to those who are. Without `return_rows`, the stored rows are
-    read only for a report, and the table that is returned may be empty.
+    With `steal_work`, a shard that has finished goes on to other shards' unclaimed trials, and
+    does not wait for the claimed ones. Without `return_rows`, the stored rows are read only for a
+    report, and the table that is returned may be empty.
     """
     request = Request.of(keys.study, searches.default_study(keys, default_study))
     try:

@@ -1,8 +1,9 @@
 """What does a cheaper search lose? Section 5 of the paper leaves this to future work.
 
-Each draw holds half of the seeds out, and searches on the rest: in full, with fewer seeds, tasks or
-configs, and as a race. Regret is the held-out score of the full search's choice minus that of the
-cheap one's. Cost counts all steps, the winner's held-out trials included, over the whole table's.
+Each random split holds half of the seeds out, and searches on the rest: in full, with fewer seeds,
+tasks or configs, and as a race. Regret is the held-out score of the full search's choice minus that
+of the cheap one's. Cost counts all steps, the winner's held-out trials included, over the whole
+table's.
 """
 
 import math
@@ -30,13 +31,28 @@ from studies.table.sweep import Results, Sweep, shortfall
 _SHARES = (0.1, 0.25, 0.5)
 
 Searched = tuple[str, int, Int[np.ndarray, " draw"]]
-"""A search's name, the steps that it trains, and its choices."""
+"""A search's name, the steps that it trains, and the config that it chooses on each split."""
 
 
 def run(
     results: Results, *, draws: int = 1000, seed: int = 0, **analysis: Unpack[Analysis]
 ) -> Report:
-    """Replays cheaper searches. Table `regret` has their costs, and `loss` the race's verdicts."""
+    """Replays cheaper searches on the table, and measures what they save and what they lose.
+
+    Args:
+        results: A results table, or a path that `studies.load` reads.
+        draws: The number of random splits of the seeds to replay each search on.
+        seed: The seed of the resampling.
+        **analysis: The keywords of `Analysis`, such as `metric` and `baseline`.
+
+    Returns:
+        A report. Table `regret` has each search's cost and regret, and `loss` the verdict on
+            whether a race chooses a worse config for each method. The figure is `regret`.
+
+    Raises:
+        InputError: An argument is wrong, or no setting has a full grid of at least 2 configs by 2
+            seeds.
+    """
     sweep = Sweep.of(results, **analysis)
     grids, notes = sweep.grids_for("budget", partial(shortfall, seeds=2, configs=2))
     regrets, lost = zip(

@@ -2,8 +2,8 @@
 
 PED-ANOVA (Watanabe et al., 2023) asks how differently a hyperparameter is distributed among the
 best tenth of the configs than among all. Noise alone gives a hyperparameter with more values a
-larger share, so each stands beside a null control. The best tenth of a small search is
-two configs, so the answer rests on a test of all of them, in `studies.resampling.effects`.
+larger share, so each share is shown with a null control. The best tenth of a small search is two
+configs, so the answer rests on a permutation test of all configs, in `studies.resampling.effects`.
 """
 
 import math
@@ -41,7 +41,22 @@ Divergences = dict[str, Float[np.ndarray, " table"]]
 def run(
     results: Results, *, draws: int = 1000, seed: int = 0, **analysis: Unpack[Analysis]
 ) -> Report:
-    """PED-ANOVA for each method, against `draws` shuffles of its configs' scores."""
+    """Measures each hyperparameter's importance by PED-ANOVA, and tests whether it matters.
+
+    Args:
+        results: A results table, or a path that `studies.load` reads.
+        draws: The number of shuffles of the configs' scores in the null control.
+        seed: The seed of the resampling.
+        **analysis: The keywords of `Analysis`, such as `metric` and `baseline`.
+
+    Returns:
+        A report. Table `importance` has each hyperparameter's importance, p-value and verdict, by
+            method and over all methods. The figures are `importance` and `importance_by_method`.
+
+    Raises:
+        InputError: An argument is wrong, or no setting has a full grid in which a method's configs
+            differ in an `hp.NAME` column.
+    """
     sweep = Sweep.of(results, **analysis)
     grids, notes = sweep.grids_for("importance", _lacks)
     tables = [_table(grid, Draws(draws, seed), _level(grid, len(grids))) for grid in grids]
@@ -166,7 +181,7 @@ def _smoothed(counts: Float[np.ndarray, "*table value"]) -> Float[np.ndarray, "*
 
 
 def _shares(raw: Divergences) -> Divergences:
-    """Where nothing diverges at all, as when all configs tie, the shares are equal."""
+    """Scales the divergences to sum to 1. If all are 0, as when configs tie, they share equally."""
     total = np.sum(list(raw.values()), axis=0)
     some = total > 1e-20
     return {

@@ -4,7 +4,7 @@ import dataclasses
 import operator
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,7 @@ _OF_SWEEP += ("manifest.json", "tensorboard", "wandb")
 
 
 def _key(default: Any, meaning: str, **rules: Any) -> Any:
-    """A key. Its rules: a `form` that `_checked` knows, `choices`, and limits."""
+    """Declares a key. `rules` may hold a `form` that `_checked` knows, `choices`, and limits."""
     return dataclasses.field(default=default, metadata={"meaning": meaning, **rules})
 
 
@@ -187,6 +187,21 @@ class Keys:
 FIELDS = {field.name: field for field in dataclasses.fields(Keys)}
 
 
+def describe(headings: Mapping[str, str], names: Mapping[str, Iterable[object]]) -> str:
+    """Returns a line for each key with its meaning, followed by its valid values if it has a list.
+
+    Args:
+        headings: By key, what to show in place of its bare name.
+        names: By key, the valid values that its field does not list, such as the built-in methods.
+    """
+    lines = []
+    for name, field in FIELDS.items():
+        lines.append(f"  {headings.get(name, name):<26}{field.metadata['meaning']}")
+        if valid := names.get(name) or field.metadata.get("choices"):
+            lines.append(f"{'':<28}({', '.join(map(str, valid))})")
+    return "\n".join(lines)
+
+
 def parse(arguments: Sequence[str]) -> dict[str, Any]:
     """The keys of a command line."""
     given: dict[str, Any] = {}
@@ -209,7 +224,7 @@ def parse(arguments: Sequence[str]) -> dict[str, Any]:
 
 
 def check(given: Mapping[str, Any]) -> Keys:
-    """The keys, over those of their `file`, each of the right type and within its limits."""
+    """Merges the keys over those in their `file`, and checks each one's type and limits."""
     layers = [given]
     if given.get("file") is not None:
         layers.insert(0, _read(Path(_checked("file", given["file"]))))
@@ -347,7 +362,7 @@ def _within(name: str, value: Any, rules: Mapping[str, Any]) -> Any:
 
 
 def _plain(value: Any) -> Any:
-    """What a notebook passes (NumPy values, tuples, paths) as what a command line gives."""
+    """Converts NumPy values, tuples and paths to the plain values that a command line gives."""
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, Mapping):
