@@ -51,7 +51,7 @@ def run(
 
             After `search=settle`, the tables are `settled`, `chosen_configs`, `looks`, `repeats`,
             `curves` and `edges`, the figures `settled` and `curves`, and the LaTeX tables `settled`
-            and `chosen_configs`.
+            and `chosen_configs`. `preset=leaderboard` adds the table and figure `leaderboard`.
 
     Raises:
         InputError: An argument is wrong, or no setting has 2 seeds.

@@ -99,7 +99,7 @@ class Keys:
         None, "resize your own images to this many pixels a side", at_least=1, at_most=4096
     )
     scaling: str | None = _key(
-        None, "of the inputs", choices=("standard", "symmetric", "unit", "none")
+        None, "how the inputs are scaled", choices=("standard", "symmetric", "unit", "none")
     )
     measures: Any = _key(None, "what to record beyond accuracy and loss", form="names")
     points: int | None = _key(
@@ -140,7 +140,9 @@ class Keys:
     metric: str | None = _key(
         None, "the column that configs and methods are judged by", form="text"
     )
-    goal: str | None = _key(None, "whether more or less of it is better", choices=("max", "min"))
+    goal: str | None = _key(
+        None, "whether more or less of the metric is better", choices=("max", "min")
+    )
     select_on: str | None = _key(
         None, "the split that configs are chosen on", choices=("test", "validation")
     )
@@ -156,7 +158,7 @@ class Keys:
     checkpoint_every: float = _key(300.0, "seconds between saves", at_least=0)
     precision: str | None = _key(
         None,
-        "of matrix products: the folder's own, else tf32 on an accelerator and float32 on a CPU",
+        "the precision of matrix products. A new folder on an accelerator gets tf32",
         choices=("float32", "tf32", "bfloat16"),
     )
     deterministic: bool = _key(False, "ask a GPU for repeatable kernels, at a cost in speed")

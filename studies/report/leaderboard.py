@@ -21,6 +21,7 @@ from studies.report.report import Plot, Report
 from studies.resampling.sequential import Comparison
 from studies.store import fresh
 from studies.store.fresh import Plan
+from studies.store.manifest import Manifest
 from studies.table.sweep import Sweep
 
 SHIPPED = resources.files("studies.report") / "leaderboard.csv"
@@ -77,7 +78,7 @@ def _rows(sweep: Sweep, found: Sequence[Comparison]) -> Iterator[dict[str, Any]]
     for it in sorted(found, key=lambda it: -it.repeats):
         plan, seeds = it.plan, range(fresh.FIRST_SEED, fresh.FIRST_SEED + it.repeats)
         shared = {"metric": plan.metric, "goal": plan.goal, "margin": plan.margin}
-        shared["identity"] = _identity(sweep, it.setting, plan)
+        shared["identity"] = identity(sweep.manifest, it.setting, plan)
         level = {"setting": it.setting, "method": plan.baseline, "repeats": it.repeats}
         rows = it.row(), level | {"difference": 0.0, "verdict": "baseline"}
         scores = it.scores[: it.repeats].mean(axis=0)
@@ -96,10 +97,10 @@ def _retained(
     return rows[rows["task"] == rows["task"].max()].filter(_RETAINED).mean().to_dict()
 
 
-def _identity(sweep: Sweep, setting: str, plan: Plan) -> str:
+def identity(manifest: Manifest, setting: str, plan: Plan) -> str:
     """Returns a digest of all that a difference from the baseline depends on, precision aside."""
-    meaning = {**sweep.manifest.settings.get(setting, {}), "precision": None}
-    space = sweep.manifest.spaces.get(setting, {}).get(plan.baseline)
+    meaning = {**manifest.settings.get(setting, {}), "precision": None}
+    space = manifest.spaces.get(setting, {}).get(plan.baseline)
     judged = plan.baseline, plan.configs[1], plan.metric, plan.goal, plan.selector
     return hashlib.sha256(
         json.dumps([meaning, space, judged], sort_keys=True).encode()

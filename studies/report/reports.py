@@ -1,5 +1,6 @@
 """Several studies of one table, and the folder that they are written to."""
 
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
@@ -58,7 +59,7 @@ class Reports(Mapping[str, Report]):
         from studies.report import page  # it draws, and matplotlib is slow to import
 
         folder = self.sweep.analysis.get("report", FOLDER) if folder is None else folder
-        root, files, drawn = epath.Path(folder or "."), {}, {}
+        root, files, drawn = epath.Path(os.path.expanduser(folder or ".")), {}, {}
         try:
             ownership.check(root)  # before the drawing, which is slow
             for name, report in self.items():

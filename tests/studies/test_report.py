@@ -182,3 +182,10 @@ def test_the_page_works_alone_in_a_browser(reports, page, tmp_path):
             tab.locator(to).count() if to[0] == "#" else (page.parent / to).exists() for to in links
         )
         browser.close()
+
+
+def test_a_folder_may_start_with_the_home_directory(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setattr("studies.comparison._plots", lambda *_: {})
+    studies.run("comparison", complete(), draws=2).write("~/mine")
+    assert (tmp_path / "mine/index.html").exists()
