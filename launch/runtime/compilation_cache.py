@@ -1,10 +1,15 @@
 """Where JAX caches compiled programs. JAX warns of a damaged entry, and compiles it again."""
 
 import contextlib
+import gc
 import os
+from pathlib import Path
 
 import jax
 import platformdirs
+
+_MOST_MAPPINGS = Path("/proc/sys/vm/max_map_count")
+_USABLE_SHARE = 0.75
 
 
 def enable() -> None:
@@ -21,3 +26,21 @@ def enable() -> None:
     if os.access(folder, os.W_OK):
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def is_crowded() -> bool:
+    """Whether this process has used up most of the memory mappings that Linux allows it.
+
+    On a CPU, each kernel of a compiled program has mappings of its own, so that about 150 packs
+    reach the usual limit. The next compilation would then end the process.
+    """
+    if not _MOST_MAPPINGS.exists():
+        return False
+    used = Path("/proc/self/maps").read_bytes().count(b"\n")
+    return used > _USABLE_SHARE * int(_MOST_MAPPINGS.read_text())
+
+
+def unload() -> None:
+    """Drops all compiled programs from memory. Those that are needed again come from the disk."""
+    jax.clear_caches()
+    gc.collect()

@@ -13,7 +13,7 @@ from core import tuning
 from core.tuning import Tuning
 from launch.planning import lowering
 from launch.planning.plan import PackSpec
-from launch.runtime import cli, hosts, signals
+from launch.runtime import cli, compilation_cache, hosts, signals
 from launch.runtime.backend import Hardware
 
 _PACKS_AHEAD = 3
@@ -45,9 +45,8 @@ class Lookahead:
         self._over.set()
         for pool in (self._tracer, self._compilers):
             pool.shutdown(wait=False, cancel_futures=True)
-        jobs = [*self._packs.values(), *(job for _, job in list(self._programs.values()))]
         # `wait` would never count a job that was cancelled in the queue as done.
-        running = [job for job in jobs if not job.cancelled()]
+        running = [job for job in self._jobs() if not job.cancelled()]
         # XLA cannot be interrupted, and a compilation may outlast Slurm's warning.
         if _finished(running) or not wait(running, _GRACE_SECONDS).not_done:
             self._tracer.shutdown()
@@ -58,11 +57,20 @@ class Lookahead:
 
         It returns early if the launch is asked to stop.
         """
+        # A trace starts compilations, so the traces must end before all jobs are known.
+        crowded = compilation_cache.is_crowded()
+        if crowded and _finished(self._packs.values()) and _finished(self._jobs()):
+            self._packs.clear()
+            self._programs.clear()
+            compilation_cache.unload()
         for spec in (current, *itertools.islice(upcoming, _PACKS_AHEAD)):
             if _key(spec) not in self._packs:
                 self._packs[_key(spec)] = self._tracer.submit(self._trace, spec)
         if _finished([traced := self._packs[_key(current)]]):
             _finished(traced.result())
+
+    def _jobs(self) -> list[Future[Any]]:
+        return [*self._packs.values(), *(job for _, job in list(self._programs.values()))]
 
     def _trace(self, spec: PackSpec) -> list[Future[None]]:
         compiling = []

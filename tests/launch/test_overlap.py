@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import jax
 import pytest
@@ -13,6 +14,7 @@ import pytest
 import launch
 from core.engine import checkpoint
 from launch.planning import plan
+from launch.runtime import compilation_cache
 from launch.runtime.progress import Display, duration
 from launch.training import lookahead, training
 from streams.arrays import ArrayStream
@@ -159,3 +161,25 @@ cli.leave(cli.STOPPED)
     command = [sys.executable, "-c", script]
     ended = subprocess.run(command, capture_output=True, timeout=processes.PATIENCE)
     assert (ended.returncode, ended.stdout) == (75, b"saved\n")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux limits a process's mappings")
+def test_programs_are_unloaded_before_the_limit_on_memory_mappings(tmp_path, monkeypatch):
+    def mappings():
+        return len(Path("/proc/self/maps").read_text().splitlines())
+
+    expected, freed, unload = tiny.unbroken(), [], compilation_cache.unload
+
+    def counted():
+        before = mappings()
+        unload()
+        freed.append(before - mappings())
+        limit.write_text(str(2**30))
+
+    limit = tmp_path / "max_map_count"
+    limit.write_text(str(mappings() + 100))
+    monkeypatch.setattr(compilation_cache, "_MOST_MAPPINGS", limit)
+    monkeypatch.setattr(compilation_cache, "unload", counted)
+    tiny.identical(tiny.run(tmp_path / "sweep"), expected)
+    assert len(freed) == 1
+    assert freed[0] > 50
