@@ -37,18 +37,19 @@ def printed(
     if len(known := rows.dropna(subset="needed")):
         settings, most = set(known["setting"]), int(known["needed"].max())
         counts = rows[rows["setting"].isin(settings)].groupby("setting")["needed"]
-        some, methods = "every method", count(counts.size().max(), "method")
-        if (counts.count() < counts.size()).any():
-            some = (
-                f"{'at least ' * (counts.count().nunique() > 1)}{counts.count().min()} of {methods}"
-            )
         where = brief.where(settings) if len(settings) < len(brief.labels.settings) else ""
+        if (counts.count() == counts.size()).all():
+            scope = f"{whom or ' for every method'}{where}"
+        elif len(settings) == 1:
+            scope = f" for {len(known)} of {count(counts.size().max(), 'method')}{where}"
+        else:
+            scope = " wherever the data can tell"
         grids = [grid for grid in brief.sweep.grids if grid.setting in settings]
         sizes = {it.measure: it.tolerance for it in sorted(grids, key=lambda it: it.tolerance)}
         tolerance = " or ".join(f"{size:g} in {measure}" for measure, size in sizes.items())
         short = (
-            f"{count(most, noun)} {'is' if most == 1 else 'are'} enough{whom or f' for {some}'}"
-            f"{where}: {reason.format(tolerance=tolerance)}."
+            f"{count(most, noun)} {'is' if most == 1 else 'are'} enough{scope}: "
+            f"{reason.format(tolerance=tolerance)}."
         )
     return {"short": short, "summary": brief.by_setting(table)}
 

@@ -11,7 +11,7 @@ from scipy import stats
 
 import studies
 from studies.checks import earlier
-from studies.report import page
+from studies.report import amounts, page
 from studies.report.brief import Brief
 from studies.store.manifest import Manifest
 from studies.table.labels import Labels
@@ -227,3 +227,17 @@ def test_a_language_models_losses_are_in_nats_per_token():
                     words = " ".join(label.lower().split())
                     assert ("loss" in words) == ("(nats per token)" in words), (study, label)
     assert "nats" not in repr(studies.comparison.run(results, draws=5))
+
+
+def test_an_amount_is_claimed_only_for_the_methods_that_it_is_known_for():
+    results = pd.concat(level(cbp=0).assign(setting=name) for name in "ab")
+    needed = results[["setting", "method"]].drop_duplicates()
+
+    def finding(*known):
+        rows = needed.assign(needed=np.array(known, float))
+        return amounts.printed(Brief(Sweep.of(results)), rows, "seed", "so", {})["short"]
+
+    assert finding(1, 2, 3, 1) == "3 seeds are enough for every method: so."
+    assert finding(1, 2, 3, None) == "3 seeds are enough wherever the data can tell: so."
+    assert finding(1, 2, None, None) == "2 seeds are enough for every method on a: so."
+    assert finding(1, None, None, None) == "1 seed is enough for 1 of 2 methods on a: so."
