@@ -27,7 +27,7 @@ LANGUAGE_QUICK = (
             "optimizer": "adam",
             "lr": (0.01, 0.003, 0.001),
             "l2": 0.0,
-            "online.l2": (0.0, 0.001),
+            "online.l2": (0.0, 0.01),
             "l2_init.strength": (0.01, 0.003),
             "shrink_perturb.shrink": (0.5, 0.8),
             "shrink_perturb.noise": 0.5,
