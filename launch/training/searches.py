@@ -3,8 +3,8 @@
 import dataclasses
 
 from core.errors import InputError
+from launch.settings import presets
 from launch.settings.keys import Keys
-from launch.settings.presets import SETTLED
 from launch.training.racing import Race
 from launch.training.search import FullGrid, Search
 from launch.training.settling import Settle
@@ -21,9 +21,10 @@ _OF_SETTLE = ("margin", "max_repeats", "confirm")
 
 def completed(keys: Keys) -> Keys:
     """Returns the keys with the search of their preset, unless they name another."""
-    if keys.preset not in SETTLED or keys.search not in (None, "settle"):
+    own = presets.SEARCH_KEYS.get(keys.preset or "", {})
+    if keys.search not in (None, own.get("search")):
         return keys
-    return dataclasses.replace(keys, search="settle", confirm=keys.confirm or ("best",))
+    return dataclasses.replace(keys, **own | keys.given)
 
 
 def kind(keys: Keys) -> type[Search]:

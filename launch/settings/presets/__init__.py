@@ -55,8 +55,10 @@ PRESETS: dict[str, tuple[Setting, ...]] = {
     "leaderboard": LEADERBOARD,
 }
 ON_TEXT = tuple(name for name, (first, *_) in PRESETS.items() if first.stream is TextStream)
-SETTLED = ("leaderboard",)
-"""The presets whose default is `search=settle confirm=best`."""
+SEARCH_KEYS: dict[str, dict[str, Any]] = {
+    "leaderboard": {"search": "settle", "confirm": ("best",), "max_repeats": 64}
+}
+"""For the presets that have a search of their own, the defaults of its keys."""
 
 _PICKING = ("model", "shift", "dataset")
 # Replacing the model or the data set resets the values that the preset chose to suit it.
