@@ -223,7 +223,9 @@ class Settle(Search):
             alike = [it for key, it in earlier.items() if key[0] == pair[0]]
             alike = [it for it in alike if it.metric == grid.metric]
             experiment = self._races[pair].experiment
-            usual = experiment.setting.margin if grid.metric == experiment.metric else None
+            usual = (
+                experiment.setting.margin if self.keys.metric in (None, experiment.metric) else None
+            )
             margins = self.keys.margin, *(it.margin for it in alike), usual, grid.tolerance
             margin = next(it for it in margins if it is not None)
             sides = self._races[pair], self._races[baseline]

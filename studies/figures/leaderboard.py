@@ -5,12 +5,12 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from studies.figures.canvas import Canvas, describe, panels
+from studies.figures.canvas import Canvas, describe, label, panels
 from studies.figures.narrowing import MARGIN
 from studies.figures.palette import Look, ink
 from studies.table.labels import Labels
 from studies.table.sweep import Sweep
-from studies.text.wording import capital
+from studies.text.wording import capital, listing
 
 _ROW = 0.145
 _LOOKS = {
@@ -30,17 +30,21 @@ def by_setting(sweep: Sweep, table: pd.DataFrame) -> Canvas:
     legend["Within the margin"] = Patch(**MARGIN)
     for control in sorted({*table["method"]} - {*methods}):
         legend[labels.method(control)] = Line2D([], [], color=ink(), linestyle="--", linewidth=0.8)
+    titles = [labels.setting(setting) for setting, _ in groups]
+    short = [title.partition(", ")[0] for title in titles]
     canvas, axes = panels(
-        [labels.setting(setting).split(", ") for setting, _ in groups],
+        short if len({*short}) == len(titles) else titles,
         columns=4,
         height=max(0.5, _ROW * len(methods)),
-        below=0.62,
+        below=0.74,
         rows=[labels.method(name) for name in methods],
         legend=legend,
     )
     for panel, (setting, rows) in zip(axes, groups, strict=True):
         _draw(panel, rows, methods)
         describe(panel, capital(sweep.quantity(rows["metric"].iloc[0], setting)))
+    baseline = listing(map(labels.method, {*table["method"][table["verdict"] == "baseline"]}))
+    canvas.supxlabel(label(f"Difference from {baseline}. Right is better", 80), fontsize="medium")
     return canvas
 
 

@@ -43,6 +43,7 @@ _METHODS = {
 }
 _SHIFTS = {
     **{name: name.capitalize() for name in ("shuffled", "permuted", "noisy", "stationary")},
+    "offset": "Offset",
     "random_labels": "Random-label",
     "five_plus_one": "5+1",
     "class_pairs": "Class-pair",
@@ -67,6 +68,7 @@ _DATA = {
 }
 _MODELS = {"mlp": "MLP", "cnn": "CNN", "resnet18": "ResNet-18", "vit": "ViT", "vi_t": "ViT"}
 _MODELS |= {"gpt": "GPT", "gpt2": "GPT-2"}
+_MODELS |= dict.fromkeys(("actor_critic", "gaussian_actor_critic"), "actor-critic")
 _MODELS |= {f"convnet{depth}": f"CNN ({depth} convolutions)" for depth in (2, 3)}
 _SETTING = re.compile(r"([^-]+)-(.+?)-([^-]+)(?:-(\d+(?:x\d+)*))?")
 
@@ -154,9 +156,11 @@ def _setting(name: str, given: Mapping[str, str], ours: bool) -> str:
     kind, _, arguments = (parts[1], "", "") if parts[1] in given else parts[1].partition(":")
     if not (ours or (kind in _SHIFTS and parts[3] in _MODELS)):
         return name
+    source, _, options = (parts[2], "", "") if parts[2] in given else parts[2].partition(":")
+    arguments = ":".join(filter(None, [arguments, options]))
     shift, data, model = (
         {**known, **given}.get(part, part)
-        for part, known in ((kind, _SHIFTS), (parts[2], _DATA), (parts[3], _MODELS))
+        for part, known in ((kind, _SHIFTS), (source, _DATA), (parts[3], _MODELS))
     )
     widths = f" {parts[4].replace('x', '×')}" if parts[4] else ""
     values = f" ({spoken(arguments).replace(':', ', ')})" if arguments else ""

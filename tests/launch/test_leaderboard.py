@@ -91,6 +91,13 @@ def test_a_method_trained_beside_online_gets_its_place_among_the_shipped_ones(bo
     assert axes.xaxis_inverted()
 
 
+@pytest.mark.parametrize(("keys", "margin"), [({}, 0.02), ({"metric": "train_accuracy"}, 0.005)])
+def test_a_settings_margin_is_for_its_default_metric(keys, margin, tmp_path, monkeypatch):
+    monkeypatch.setitem(presets.PRESETS, "leaderboard", (TINY.replace(default_metric=None),))
+    report = compared(METHODS[:2], tmp_path, confirm="none", **keys)
+    assert report.tables["chosen_configs"]["margin"].item() == margin
+
+
 @pytest.mark.parametrize("change", [{"tasks": 3}, {"hp": {"lr": [1e-4, 2e-3]}}])
 def test_shipped_rows_are_not_set_beside_another_experiment(board, change, tmp_path):
     report = compared(["online", "mine=online:lr=0.01"], tmp_path, confirm="none", **change)

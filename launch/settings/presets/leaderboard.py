@@ -69,7 +69,7 @@ _DASH = {"dash.floor": (0.3, 0.6, 0.8, 0.95)}
 _FIRE = {"fire.iterations": (2, 5, 10, 20)}
 _LEAKY = {"leaky_relu.slope": (0.01, 0.1, 0.3, 0.6)}
 
-# Each margin is about a fifth of what a tuned Online lost to a fresh network in a pilot of the two.
+# A margin is at most a fifth of what a tuned Online lost to a fresh network in a pilot of the two.
 LEADERBOARD = (
     _setting(
         RANDOM_LABELS_QUICK[0],
@@ -93,7 +93,7 @@ LEADERBOARD = (
         tasks=60,
         steps=150,
         evaluation=500,
-        margin=0.01,
+        margin=0.005,
     ),
     _setting(
         LANGUAGE_QUICK[0],
