@@ -183,7 +183,8 @@ def _finding(found: Sequence[Comparison], brief: Brief) -> str:
 
 def _in_short(brief: Brief, verdicts: pd.DataFrame, found: Sequence[Comparison]) -> str:
     baseline = brief.who(it.plan.baseline for it in found)
-    margin = f"{max(it.plan.margin for it in found):g}"
+    margins = {it.plan.margin for it in found}
+    margin = f"{margins.pop():g}" if len(margins) == 1 else "the setting's margin"
     within = {EQUIVALENT: "{who} score{s} within {margin} of {other}"}
     sentences = standings.claims(brief, verdicts, baseline)
     sentences += brief.claims(verdicts, within, margin=margin, other=baseline)
