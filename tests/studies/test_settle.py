@@ -136,6 +136,13 @@ def test_only_repeated_searches_speak_of_the_method(searches, words):
     assert ("max_repeats=24" in report.advice) == ("cannot" in words)
 
 
+def test_settings_with_different_margins_are_not_given_one_of_them():
+    table = pd.concat([settled(NOISE).assign(setting=name) for name in "st"], ignore_index=True)
+    wide = dataclasses.replace(PLAN, margin=10.0, first_margin=10.0)
+    table.attrs = {"manifest": Manifest(settled={"s": {"new": PLAN}, "t": {"new": wide}}).entries()}
+    assert "within the setting's margin of Online" in studies.comparison.run(table).short
+
+
 def test_a_diverged_trial_stays_in_and_an_unfinished_one_ends_the_sequence():
     gaps = NOISE - 0.2
     gaps[1] = np.nan
