@@ -58,7 +58,7 @@ def test_the_examples_go_through_every_study_beside_built_in_methods(tmp_path):
         f"measures=[diagnostics,{EXAMPLES}/my_measure.py:Sparsity]",
         f"dataset={tmp_path}/own.npz",
     ]
-    counts = {"configs": 3, "tasks": 3, "steps": 30, "hp.optimizer": "sgd"}
+    counts = {"configs": 3, "seeds": 4, "tasks": 3, "steps": 30, "hp.optimizer": "sgd"}
     table = launch.run(**parse(line), **counts, out=tmp_path / "out")
     assert set(table["setting"]) == {"growing_noisy-own-bottleneck"}
     assert table.groupby("method").size().to_dict() == dict.fromkeys(
