@@ -17,11 +17,11 @@ from launch.runtime import cli
 def command(arguments: list[str]) -> None:
     """Runs a command line."""
     from launch.compiling import report
-    from launch.settings import keys
+    from launch.settings import parsing
 
     targets = [it.partition("=")[2] for it in arguments if it.startswith("target=")]
     rest = [it for it in arguments if not it.startswith("target=")]
-    report.run(targets[-1] if targets else None, keys.check(keys.parse(rest)))
+    report.run(targets[-1] if targets else None, parsing.check(parsing.parse(rest)))
 
 
 if __name__ == "__main__":

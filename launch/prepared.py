@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from etils import epath
 
@@ -100,7 +100,6 @@ class Launch:
         # Before tracing, which may change a user's globals.
         own = own_code.identify(experiments, stored, new_versions, None if keys.eager else out)
         experiments = own.experiments
-        keys = _after_edits(keys, own.renamed)
         structures = list(plan.structures(experiments))
         search = kind(structures, keys)
         search.check_shards(keys.shard[1] if keys.shard else 1)
@@ -190,14 +189,3 @@ class Launch:
             )
             for stage in self.search.forecast(store, hardware, most)
         ]
-
-
-def _after_edits(keys: Keys, renamed: Mapping[str, str]) -> Keys:
-    """Returns the keys with each label and colour also under its method's name after an edit."""
-
-    def carried(given: Mapping[str, str] | None) -> Mapping[str, str] | None:
-        if given is None:
-            return None
-        return {new: given[old] for old, new in renamed.items() if old in given} | {**given}
-
-    return dataclasses.replace(keys, labels=carried(keys.labels), colors=carried(keys.colors))

@@ -16,7 +16,8 @@ from launch.reporting import analysis, report
 from launch.runtime import backend, hosts, signals
 from launch.runtime.backend import Hardware
 from launch.runtime.progress import console
-from launch.settings.keys import Keys, check, describe
+from launch.settings.keys import Keys, describe
+from launch.settings.parsing import check
 from launch.store import folder
 from launch.store.store import Store
 from launch.tracking.following import Ending, Tracking

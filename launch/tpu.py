@@ -20,9 +20,9 @@ def command(arguments: list[str]) -> None:
     """Runs a command line."""
     from launch import sweep
     from launch.planning import request
-    from launch.settings import keys
+    from launch.settings import parsing
 
-    sweep.execute(keys.check(keys.parse(arguments)), request.DEFAULT_STUDY)
+    sweep.execute(parsing.check(parsing.parse(arguments)), request.DEFAULT_STUDY)
 
 
 if __name__ == "__main__":

@@ -155,10 +155,10 @@ def _printed(brief: Brief, regrets: pd.DataFrame, lost: pd.DataFrame) -> dict[st
         + "".join(losing or verdict),
         "summary": brief.by_setting(
             {"setting": setting, "Steps taken": f"{share:.0%}"}
-            | {"Cost": brief.shown(means["regret"]["race"][setting], str(setting))}
+            | {"Regret": brief.shown(means["regret"]["race"][setting], str(setting))}
             for setting, share in shares.items()
         ),
-        "legend": f"A race against a full search. Costs are in {brief.sweep.measure}:",
+        "legend": f"Regret is how much worse the race chooses, in held-out {brief.sweep.measure}:",
         "advice": "Next: keep the full search where a race chooses worse."
         if losing
         else "Next: search=race trains a sweep in this way.",

@@ -1,6 +1,11 @@
-"""The manual's examples: its Python runs, shortened, and its commands pass a launch's checks."""
+"""The manual's commands and Python run as they are printed, on presets that are cut short.
 
+All pages share one working folder, as for a reader who tries one after the other.
+"""
+
+import dataclasses
 import re
+import runpy
 import shlex
 from pathlib import Path
 
@@ -11,20 +16,29 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-import launch
-from launch import sweep, tpu
+from core.extras import installed
+from launch import tpu
 from launch.commands import submission
 from launch.compiling import stand_ins
 from launch.planning.request import DEFAULT_STUDY, Request
 from launch.prepared import Launch
-from launch.settings import keys
-from studies import Reports
+from launch.settings import parsing, presets
+from streams.datasets import catalogue, embedded, hub, text
+from studies.figures.canvas import Canvas
+from studies.resampling import stopping
 from tests.launch import tiny_gpt2
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-SHORT = {"configs": 2, "seeds": 3, "tasks": 2, "steps": 4, "evaluation": 50, "widths": [8]}
-SHORT |= {"hp": {"optimizer": "sgd"}}
+FULL_PRESETS = dict(presets.PRESETS)
+TWO_METHODS = ("online", "cbp")
+EXTRAS = {
+    "flax": "flax",
+    "preset=cartpole": "gymnax",
+    "preset=leaderboard": "gymnax",
+    "start=distilbert": "safetensors",
+    "track=tensorboard": "tensorboard",
+}
 
 
 def blocks(page, language):
@@ -33,17 +47,40 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
 
 
-def commands(page):
-    """Yields the entry point and the arguments of each launch."""
-    for block in blocks(page, "sh"):
-        for line in block.replace("\\\n", " ").splitlines():
-            if found := re.search(r"python -m launch\.(tpu|slurm|compile) (.*)", line):
-                yield found[1], shlex.split(found[2], comments=True)
+def commands(page, entry):
+    """Returns the arguments of each `python -m launch.ENTRY`."""
+    lines = "".join(blocks(page, "sh")).replace("\\\n", " ")
+    found = re.findall(rf"python -m launch\.{entry} (.*)", lines)
+    return [shlex.split(it, comments=True) for it in found]
 
 
-def short_run(**given):
-    streams = {} if "streams" in given or "preset" in given else {"streams": ["permuted"]}
-    return sweep.run(**given | SHORT | streams)
+def with_extras(example):
+    return all(installed(extra) for word, extra in EXTRAS.items() if word in example)
+
+
+def shortened(setting, methods):
+    """The setting with one optimiser, and the least of everything else."""
+    if "utility" in setting.measures:
+        return setting.replace(seeds=3, tasks=3, steps=2, widths=(4,))
+    short = setting.replace(
+        methods=methods,
+        configs=setting.configs and 2,
+        seeds=4,
+        tasks=4,
+        widths=(4, 4) if setting.model == "gpt" else (4,),
+        measures=(),
+        spaces={"optimizer": "sgd"} | setting.spaces,
+    )
+    if setting.model == "actor_critic":  # A task must hold Breakout's longest episode.
+        return short.replace(tasks=2, steps=1250)
+    return short.replace(steps=2, batch_size=1, evaluation=0 if setting.evaluation == 0 else 8)
+
+
+def shorten_presets(monkeypatch, methods):
+    for name, settings in FULL_PRESETS.items():
+        first = next((it for it in settings if it.shift == "permuted"), settings[0])
+        kept = settings if name == "upgd-quick" else [first]  # Its studies need one setting each.
+        monkeypatch.setitem(presets.PRESETS, name, tuple(shortened(it, methods) for it in kept))
 
 
 @pytest.fixture(scope="module")
@@ -52,10 +89,6 @@ def home(tmp_path_factory):
     home, random = tmp_path_factory.mktemp("manual"), np.random.default_rng(0)
     (home / "docs").symlink_to(ROOT / "docs")
     (home / "mine.py").write_text(blocks(ROOT / "README.md", "python")[0])
-    methods = ["online", "cbp", "fast=cbp:replacement_rate=0.01"]
-    short_run(methods=methods, measures="none", out=home / "runs/quick")
-    first = {"streams": ["stationary"], "methods": ["online"], "configs": 1}
-    sweep.run(**SHORT | first, keep_models=True, measures="none", out=home / "runs/first")
     for name in ("a", "b"):
         (home / "photos" / name).mkdir(parents=True)
         for index in range(60):
@@ -77,45 +110,80 @@ def home(tmp_path_factory):
 
 @pytest.fixture
 def at_home(home, monkeypatch):
+    """Works in that folder, with short presets, and with stand-ins for what would be downloaded."""
     monkeypatch.chdir(home)
-    # Other tests write the report, whose figures take most of a study's time.
-    monkeypatch.setattr(Reports, "write", lambda self, folder: folder)
+    shorten_presets(monkeypatch, TWO_METHODS)
+    monkeypatch.setattr(stopping, "MAX_REPEATS", 2)
+    monkeypatch.setitem(presets.SEARCH_KEYS["leaderboard"], "max_repeats", 2)
+    for name in catalogue._ON_DISK:
+        stand_in = dataclasses.replace(embedded.sample(), name=name)
+        monkeypatch.setitem(catalogue._ON_DISK, name, lambda roots, it=stand_in: it)
+    monkeypatch.setattr(type(text.TINY_SHAKESPEARE), "load", lambda *_: "To be, or not. " * 2000)
+    monkeypatch.setattr(hub, "download", pretrained)
+    # Other tests render the figures, which take most of a study's time.
+    monkeypatch.setattr(Canvas, "encoded", lambda self, kind: b"")
     with matplotlib.rc_context(), jax.numpy_dtype_promotion("standard"):
         yield
+
+
+def pretrained(name, file, fix):
+    tiny_gpt2.write(Path("gpt2"))
+    return Path("gpt2", file)
 
 
 @pytest.mark.parametrize(
     "page", [it for it in PAGES if blocks(it, "python")], ids=lambda it: it.name
 )
-def test_a_pages_python_runs(page, at_home, monkeypatch, tmp_path):
-    def run(**given):
-        return short_run(**{"out": tmp_path} | given)
-
-    if "flax" in page.read_text():
-        pytest.importorskip("flax")
-    monkeypatch.setattr(launch, "run", run, raising=False)
+def test_a_pages_python_runs(page, at_home):
     source = "\n".join(blocks(page, "python"))
+    if not with_extras(source):
+        pytest.skip("needs an extra")
+    if "runs/quick" in source:
+        tpu.command(commands(ROOT / "README.md", "tpu")[0])
     exec(compile(source, page.name, "exec"), {"__name__": __name__})
 
 
-@pytest.mark.parametrize("page", [it for it in PAGES if any(commands(it))], ids=lambda it: it.name)
-def test_a_pages_commands_are_accepted(page, at_home, tmp_path):
-    """A report on stored results runs. A launch reads its data and plans its trials."""
-    for entry, arguments in commands(page):
-        given = keys.parse([it for it in arguments if not it.startswith("target=")])
-        if "results" in given:
-            tpu.command([*arguments, f"out={tmp_path / 'reported'}"])
-            continue
-        asked = submission.parse(arguments)[0] if entry == "slurm" else keys.check(given)
-        if "cartpole" in str(asked.preset) or asked.preset == "leaderboard":
-            pytest.importorskip("gymnax")
-        if asked.preset == "leaderboard":  # Its text would be downloaded.
-            asked.streams = ("random_labels", "shuffled", "offset")
-        if asked.start == "distilbert/distilgpt2":
-            tiny_gpt2.write(tmp_path / "gpt2")
-            asked.start, asked.context = str(tmp_path / "gpt2"), 8
-        if str(asked.start).startswith("runs/first"):
-            asked.widths = (8,)
-        asked.out = str(tmp_path / "planned")
+@pytest.mark.parametrize(
+    "page", [it for it in PAGES if commands(it, "tpu")], ids=lambda it: it.name
+)
+def test_a_pages_commands_train_and_report(page, at_home, monkeypatch, capsys, caplog):
+    for arguments in commands(page, "tpu"):
+        if not with_extras(" ".join(arguments)):
+            pytest.skip("needs an extra")
+        # Each method is compiled anew for each setting, so most commands get Online alone.
+        of_quick = not any(re.match("(preset|streams|dataset|out|hp.*)=", it) for it in arguments)
+        shorten_presets(monkeypatch, TWO_METHODS if of_quick else ("online",))
+        tpu.command(arguments)
+        printed = capsys.readouterr().out
+        if not any(it.startswith("results=") for it in arguments):
+            assert re.search(r"(\d+) of \1 trials? done|stored already", printed), arguments
+        if "study=none" not in arguments:
+            report = re.search(r"Report: (\S+)", printed)
+            assert report, arguments
+            assert list(Path(report[1]).parent.glob("*/*.csv"))
+        assert not caplog.records, arguments
+
+
+@pytest.mark.parametrize("entry", ["slurm", "compile"])
+def test_the_commands_for_other_machines_plan_their_trials(entry, tmp_path):
+    """These need a scheduler or an accelerator's compiler. They are planned at full size."""
+    listed = [it for page in PAGES for it in commands(page, entry)]
+    assert listed
+    for arguments in listed:
+        given = [it for it in arguments if not it.startswith("target=")]
+        asked = (
+            submission.parse(given)[0] if entry == "slurm" else parsing.check(parsing.parse(given))
+        )
+        asked.out = str(tmp_path)
         request = Request.of(asked.study, DEFAULT_STUDY)
         assert Launch.of(asked, request, load=stand_ins.load).trial_count, arguments
+
+
+def test_the_races_table_is_what_its_script_prints(capsys):
+    runpy.run_path(str(ROOT / "docs/results/replay_race.py"))
+    printed = re.findall(r"(?m)-mlp +(\S+) +(\S+) +(\S+)$", capsys.readouterr().out)
+    for shares, regrets, one_seed in np.array(printed, float).reshape(2, 3, 3).transpose(0, 2, 1):
+        assert regrets.max() < 0.0001
+        row = f"| {min(shares):.0%} to {max(shares):.0%} | under 0.0001 "
+        row += f"| {min(one_seed):.4f} to {max(one_seed):.4f} |"
+        assert row in (ROOT / "docs/settle.md").read_text()

@@ -1,6 +1,7 @@
 """Errors in a user's own classes, reported by their line and with what to change."""
 
 import contextlib
+import dataclasses
 import sysconfig
 import traceback
 from collections.abc import Iterator
@@ -24,6 +25,10 @@ _SCHEDULE_ADVICE = (
     "Some of Optax's schedules take no traced argument. Make one with a peak of 1, and pass "
     "`lambda count: self.lr * schedule(count)`."
 )
+_FROZEN_ADVICE = (
+    "Nothing can be changed in place here. A method creates its state in init, and a hook updates "
+    "it with `return learner.replace(memory=...)`."
+)
 _TOKEN_ADVICE = "If the inputs are tokens, set `integer_inputs = True` in the model's class."
 
 
@@ -44,6 +49,8 @@ def user_code_errors(what: str) -> Iterator[None]:
         frames = traceback.extract_tb(error.__traceback__)
         if isinstance(error, _TRACED) and any("schedules" in frame.filename for frame in frames):
             advice = _SCHEDULE_ADVICE
+        if isinstance(error, dataclasses.FrozenInstanceError):
+            advice = _FROZEN_ADVICE
         if "integer or boolean type" in reason:
             advice = _TOKEN_ADVICE
         message = f"{what} fails{_place(error)}: {type(error).__name__}: {reason.rstrip('.')}."

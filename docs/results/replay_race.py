@@ -40,5 +40,11 @@ small = studies.load(Path(__file__).with_name("small.parquet"))
 small, random = small[small["method"].isin(METHODS)], np.random.default_rng(0)
 large = pd.concat(enlarged(rows, random) for _, rows in small.groupby(["setting", "method"]))
 for title, table in (("The small sweep", small), ("Synthetic, at the paper's size", large)):
-    summary = studies.budget.run(table).summary
-    print(title, summary[summary["search"].isin(["full", "seeds=1", "race"])].round(4), sep="\n")
+    rows = studies.budget.run(table).tables["regret"].query("method == 'all'")
+    means = rows.set_index(["search", "setting"])
+    shown = {
+        "race's share of steps": means["cost_share"]["race"] / means["cost_share"]["full"],
+        "regret": means["regret"]["race"],
+        "regret with one seed": means["regret"]["seeds=1"],
+    }
+    print(title, pd.DataFrame(shown).round(4).to_string(), sep="\n")

@@ -29,7 +29,7 @@ from launch.bench import launches, overheads, ppo, throughput, workloads
 from launch.bench.contest import isolated
 from launch.bench.throughput import Figures, Options
 from launch.runtime import cli
-from launch.settings import keys
+from launch.settings import parsing
 from studies.store import atomic
 
 PARTS = {
@@ -53,7 +53,7 @@ _SHARED = ("configs", "seeds", "precision")
 
 def command(arguments: list[str]) -> None:
     """Runs a command line."""
-    names, out, options = _read(keys.parse(arguments))
+    names, out, options = _read(parsing.parse(arguments))
     # JAX would otherwise take most of a GPU's memory, and leave PyTorch none.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     wanted = {"plasticity-bench", "jax", "jaxlib", "torch"}
@@ -84,7 +84,7 @@ def _read(given: dict[str, Any]) -> tuple[list[str], Path, dict[str, Any]]:
     if type(rounds) is not int or rounds < 1:
         raise InputError(f"rounds={rounds} is not valid. Give a whole number, at least 1.")
     defaults = {"configs": Options.configs, "seeds": Options.seeds}
-    checked = keys.check(defaults | {name: given[name] for name in _SHARED if name in given})
+    checked = parsing.check(defaults | {name: given[name] for name in _SHARED if name in given})
     options = {name: getattr(checked, name) for name in _SHARED} | {"rounds": rounds}
     if "against" in given:
         options["against"] = os.path.abspath(os.path.expanduser(str(given["against"])))

@@ -20,7 +20,7 @@ from launch.planning.plan import PackSpec
 from launch.planning.probe import Probe
 from launch.runtime import backend
 from launch.runtime.backend import Hardware
-from launch.settings.keys import check
+from launch.settings.parsing import check
 from launch.store import folder
 from launch.store.store import Store
 from launch.training import training

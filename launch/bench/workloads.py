@@ -9,7 +9,7 @@ from launch.planning import experiment, plan
 from launch.planning.plan import PackSpec
 from launch.runtime.backend import Hardware
 from launch.settings import presets
-from launch.settings.keys import check
+from launch.settings.parsing import check
 
 _EXAMPLES = 20_000
 # Small enough for nothing to diverge, and many enough to fill an accelerator.

@@ -21,7 +21,7 @@ from launch.planning.request import Request
 from launch.prepared import Launch
 from launch.runtime import backend, gpus
 from launch.runtime.backend import Hardware
-from launch.settings.keys import check
+from launch.settings.parsing import check
 from launch.training import training
 
 REFERENCE = tuning.Tuning(native_windows=True, reorder="rows")

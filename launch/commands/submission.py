@@ -19,7 +19,7 @@ from launch.prepared import Launch
 from launch.requeue import Shard
 from launch.runtime import gpus
 from launch.runtime.progress import console
-from launch.settings import keys
+from launch.settings import keys, parsing
 from launch.settings.keys import Keys
 from launch.store import files
 from studies.text.wording import listing
@@ -112,7 +112,7 @@ def parse(arguments: Sequence[str]) -> tuple[Keys, Cluster]:
             )
     if own.get("executor") == "local" and not (extras.accelerator() and gpus.expected()):
         own.setdefault("gpus", "0")
-    sweep, cluster = keys.check(keys.parse(rest)), Cluster(**own)
+    sweep, cluster = parsing.check(parsing.parse(rest)), Cluster(**own)
     if len(cluster.memory_keys) > 1:
         raise InputError(f"{listing(cluster.memory_keys)} each ask for memory. Give only one.")
     if cluster.minutes < 3:

@@ -19,7 +19,7 @@ from core.nn.models.gpt import Decoder
 from core.objectives import Classification
 from core.rule import Rule
 from launch.planning.plan import PackSpec
-from launch.settings import components, configs, spaces
+from launch.settings import components, configs, hooks, spaces
 from launch.settings.presets.design import QUICK
 from streams import MODELS, Permuted, RenamedTokens, datasets, inputs
 from streams.arrays import ArrayStream
@@ -56,6 +56,7 @@ def check_method(method: Any, *, model: Any = "mlp", hp: dict[str, Any] | None =
         ```
     """
     found, network = components.method(method), components.model(model).cls
+    hooks.check_names(found)
     spaces.check_names(hp or {}, [found])
     drawn = configs.draw("check", QUICK[0].replace(configs=16), found, hp or {})
     with user_code_errors(f"Making {found.name}"):

@@ -10,7 +10,7 @@ from etils import epath
 from core import Method
 from launch.planning import corrections, outputs
 from launch.planning.experiment import Experiment
-from launch.settings import components
+from launch.settings import components, hooks
 from launch.settings.components import Component
 from launch.settings.digest import digest
 from studies.store.corrections import Verdicts
@@ -55,6 +55,8 @@ def identify(
             code |= {f"measure of {name}": _digest([type(measure)]) for name in measure.names}
     methods = {it.method.name: it.method for entry in experiments for it in entry.searches}
     # All before any code runs, which may change a user's globals.
+    for method in methods.values():
+        hooks.check_names(method)
     digests = {name: _digest(components.parts(method)) for name, method in methods.items()}
     runs, earlier = outputs.Runs(experiments if folder else ()), stored.outputs
 
@@ -86,8 +88,8 @@ def notes(identified: Identified, stored: Manifest) -> Iterator[str]:
     """Yields notes on the edits that were detected, and on those that could not be detected."""
     for name, kept in identified.renamed.items():
         yield (
-            f"{name} differs from the {name} that this folder began with, in its code or in what "
-            f"that reads. Its trials are stored as {kept}, beside the earlier ones."
+            f"{name} has changed since this folder first saw it: in its code, or in a value or "
+            f"file that it uses. Its trials are stored as {kept}, beside the earlier ones."
         )
     begun = {*stored.methods, *stored.settings}
     for role in identified.code:

@@ -9,6 +9,7 @@ from etils import epath
 
 import studies
 from core.errors import InputError, unknown
+from launch.planning import own_code
 from launch.planning.request import Request
 from launch.reporting import report
 from launch.settings import components
@@ -17,6 +18,7 @@ from launch.store import folder
 from streams import datasets
 from studies.reading import audit
 from studies.report.reports import FOLDER
+from studies.store import raced
 from studies.store.manifest import ByMethod, Manifest
 from studies.text.wording import listing
 
@@ -38,6 +40,8 @@ def analyse(keys: Keys, request: Request) -> pd.DataFrame:
     source = folder.locate(str(keys.results))
     whole = studies.load(source, columns=keys.columns, repeats=keys.repeats, **keys.analysis)
     table = _picked(whole, keys) if keys.given.keys() & _FILTERS else whole
+    if request.reported and not request.explicit and raced.pairs(table):
+        request = Request.of(None, "comparison")  # As after the launch that raced.
     if request.reported:
         default = source if "manifest" in table.attrs else _default_out(source)
         out = folder.locate(keys.out) if keys.out else default
@@ -79,7 +83,8 @@ def _picked(whole: pd.DataFrame, keys: Keys) -> pd.DataFrame:
         labels = {n: it[_OF_SETTINGS[key]] for n, it in manifest.settings.items()}
         table = _among(table, table["setting"].map(labels), key, keys.given[key], picks)
     if keys.methods:
-        table = _among(table, table["method"], "methods", keys.methods, picks)
+        named = tuple(name for it in keys.methods for name in _stored_as(it, table, manifest))
+        table = _among(table, table["method"], "methods", named, picks)
     if keys.seeds:
         seeds = sorted(table["seed"].unique())
         if len(seeds) < keys.seeds:
@@ -113,11 +118,22 @@ def _among(
     return table.sort_values("method", key=lambda names: names.map(wanted.index), kind="stable")
 
 
+def _stored_as(entry: Any, table: pd.DataFrame, manifest: Manifest) -> list[str]:
+    """Returns the names in the table that a method has. A class means its present code."""
+    if _is_name(entry) or (table["method"] == str(entry)).any():
+        return [str(entry)]
+    return own_code.stored_names(components.method(entry), manifest)
+
+
+def _is_name(entry: Any) -> bool:
+    return isinstance(entry, str | int | float) and not {":", "="} & set(str(entry))
+
+
 def _label(key: str, entry: Any) -> str:
     """The name in the table of what was given as a class, an address or a path."""
     if key == "dataset":
         return datasets.label(entry)
-    if isinstance(entry, str | int | float) and not {":", "="} & set(str(entry)):
+    if _is_name(entry):
         return str(entry)
     find = {"methods": components.method, "streams": components.shift, "model": components.model}
     return find[key](entry).name

@@ -6,6 +6,7 @@ unchanged. Stored sweeps hold these digests, so what goes into one must never ch
 """
 
 import ast
+import collections
 import contextlib
 import copyreg
 import dataclasses
@@ -16,6 +17,7 @@ import importlib
 import importlib.util
 import inspect
 import io
+import itertools
 import logging
 import pathlib
 import sys
@@ -48,13 +50,20 @@ def digest(cls: type) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
+def names_in_code(cls: type) -> set[str]:
+    """Returns the names and strings in a class's code, and in the user's code that it reaches."""
+    reader = _StrictReader(cls)
+    collections.deque(itertools.chain(reader.read(cls), reader.module_members()), maxlen=0)
+    return reader.names
+
+
 class _StrictReader(Reader):
     def __init__(self, cls: type) -> None:
         super().__init__(cls)
         self._unreadable: list[Any] = []
         self._modules: list[ModuleType] = []  # The user's, where they are held as values.
         self._homes = {cls.__module__}  # The modules of the user's code that has been read.
-        self._names: set[str] = set()  # The names and the strings in that code.
+        self.names: set[str] = set()  # The names and the strings in that code.
 
     def read(self, value: Any) -> Iterator[str]:
         plain = isinstance(value, int | float | str | bytes | Mapping | list | tuple | set)
@@ -71,7 +80,7 @@ class _StrictReader(Reader):
         while members := [
             (index, name)
             for index, module in enumerate(self._modules)
-            for name in sorted(self._names & vars(module).keys())
+            for name in sorted(self.names & vars(module).keys())
             if (index, name) not in done and not name.startswith("__")
         ]:
             done.update(members)
@@ -151,8 +160,8 @@ class _StrictReader(Reader):
         self._homes.add(scope["__name__"])
         codes = list(nested(function.__code__))
         steps = [step for code in codes for step in dis.get_instructions(code)]
-        self._names.update(name for code in codes for name in code.co_names)
-        self._names.update(step.argval for step in steps if isinstance(step.argval, str))
+        self.names.update(name for code in codes for name in code.co_names)
+        self.names.update(step.argval for step in steps if isinstance(step.argval, str))
         loaded = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
         found = [scope[name] for name in sorted(loaded & scope.keys())]
         for name in sorted({step.argval for step in steps if step.opname == "IMPORT_NAME"}):

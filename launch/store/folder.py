@@ -20,6 +20,8 @@ from studies.report.reports import FOLDER
 from studies.store.folder import read_manifest
 from studies.store.manifest import Manifest
 
+_SECTIONS = ("settings", "methods", "planned", "costs")
+_OF_EVERY_SETTING = ("tasks", "steps", "model", "model_version", "widths", "stem", "initializer")
 _SECONDS_TO_APPEAR = 70
 """How long a network file system may go on denying that another host has written a file."""
 
@@ -41,12 +43,14 @@ def locate(out: str) -> epath.Path:
 def manifest_of(folder: epath.Path) -> Manifest:
     """Returns the manifest of a folder that a launch has written."""
     manifest = read_manifest(folder)
-    for section in ("settings", "methods", "planned", "costs"):
-        if not getattr(manifest, section):
-            raise InputError(
-                f'{folder / "manifest.json"} is damaged: it has no "{section}". Restore it from a '
-                "copy, or choose another folder with out=."
-            )
+    lacking = [f'"{section}"' for section in _SECTIONS if not getattr(manifest, section)]
+    for name, identity in manifest.settings.items():
+        lacking += [f'"{key}" for {name}' for key in _OF_EVERY_SETTING if key not in identity]
+    if lacking:
+        raise InputError(
+            f"{folder / 'manifest.json'} is damaged: it has no {lacking[0]}. Restore it from a "
+            "copy, or choose another folder with out=."
+        )
     return manifest
 
 

@@ -22,7 +22,7 @@ from core.rule import Rule
 from launch.planning import own_code, start
 from launch.planning.experiment import Trial
 from launch.planning.pretrained import Pretrained
-from launch.settings import arguments, components, keys, labels, presets
+from launch.settings import arguments, components, keys, labels, parsing, presets
 from launch.settings.components import Component
 from launch.store import archive, files
 from launch.store.archive import Archive, Part
@@ -106,7 +106,7 @@ def load_model(
         )
     name, origin = method, None
     if method is not None and not (isinstance(method, str) and method in manifest.methods):
-        origin = components.method(keys.check({"methods": [method]}).methods[0])
+        origin = components.method(parsing.check({"methods": [method]}).methods[0])
         name = _name(origin, version, manifest)
     elif version is not None:
         if method is None:

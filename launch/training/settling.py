@@ -41,6 +41,8 @@ from studies.table.sweep import Sweep
 from studies.text.wording import count, listing
 
 _CONFIRM = ("better", "best", "all", "none")
+_MOST_FOLLOWED = 4
+"""While at most this many comparisons are open, each look prints their intervals."""
 _NEARLY_FREE = 1.25
 """An accelerator gets more seeds at once while a step takes at most this many times as long."""
 
@@ -112,8 +114,9 @@ class Settle(Search):
         shares = self.share, self._share(self._most, self._possible)
         span = " to ".join(dict.fromkeys(f"{share:,.0%}" for share in shares))
         return [
-            f"Settling {count(len(self._baselines), 'comparison')} trains {span} of those steps, "
-            f"in at most {self._most:,} repeats."
+            f"search=settle trains until {count(len(self._baselines), 'comparison')} "
+            f"{'are' if len(self._baselines) > 1 else 'is'} settled, or for {self._most:,} "
+            f"repeats. That takes {span} of the steps of those trials."
         ]
 
     def record(self) -> ByMethod[Plan]:
@@ -197,7 +200,7 @@ class Settle(Search):
         return self._verdicts(self._repeats, pairs, SEARCH)
 
     def _verdicts(self, rows: list[pd.DataFrame], pairs: list[Pair], about: str) -> list[str]:
-        """Applies the stopping rule, and prints what it settles."""
+        """Applies the stopping rule, and prints what it finds."""
         found = sequential.comparisons(pd.concat(rows), {it: self._plans[it] for it in pairs})
         verdicts = {}
         for comparison in (it for it in found if it.about == about):
@@ -205,6 +208,9 @@ class Settle(Search):
             if comparison.verdict != OPEN:
                 when = f"Settled after {comparison.repeats} on {comparison.setting}"
                 console().print(f"  {when}: {sentence([comparison])}")
+            elif len(pairs) <= _MOST_FOLLOWED:
+                so_far = "{difference:+.3g} [{low:+.3g}, {high:+.3g}]".format(**comparison.row())
+                console().print(f"  So far, {comparison.method} on {comparison.setting}: {so_far}")
         return [verdicts[pair] for pair in pairs]
 
     def _make_plans(self, stored: Manifest) -> dict[Pair, Plan]:

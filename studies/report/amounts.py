@@ -63,13 +63,14 @@ def of_losses(brief: Brief, lost: pd.DataFrame, noun: str, reason: str) -> dict[
     least = brief.subjects(lost[lost[name] == 1])
     for setting, rows in least.groupby("setting"):
         mean = brief.shown(rows["loss"].mean(), str(setting))
-        beside[setting] = {f"{'Mean cost' if len(rows) > 1 else 'Cost'} of using 1 {noun}": mean}
+        beside[setting] = {f"{'Mean regret' if len(rows) > 1 else 'Regret'} with 1 {noun}": mean}
     table = pd.DataFrame(needed, columns=pd.Index(["setting", "method", "needed"]))
     found = printed(brief, table.astype({"needed": float}), noun, reason, beside)
     too_few = brief.claims(least, {LOSES: f"1 {noun} is too few for {{who}}"})
     unknown = brief.subjects(table)["needed"].isna().all()
     found["short"] = " ".join(too_few if too_few and unknown else [found["short"], *too_few])
-    return found | {"legend": f"Costs are in {brief.sweep.measure}, on held-out seeds:"}
+    legend = f"Regret is how much worse the chosen config is in held-out {brief.sweep.measure}:"
+    return found | {"legend": legend}
 
 
 def in_words(

@@ -13,12 +13,16 @@ from studies import schema
 from studies.report.costs import RELATIVE
 from studies.report.exports import latex_text
 from studies.resampling.contest import Contest
+from studies.resampling.sequential import Comparison
+from studies.resampling.stopping import EQUIVALENT, OPEN
 from studies.store.fresh import CONFIG, SEARCH
 from studies.table.labels import Labels
 from studies.table.sweep import Sweep
 from studies.text.wording import capital, listing, number
 
 _MOST_COLUMNS = 3
+_BASELINE = "own score"
+"""In place of a verdict, marks a row that has the baseline's score and no difference."""
 _MARKS = {"better": r"$^\uparrow$", "worse": r"$^\downarrow$", "equivalent": r"$^=$"}
 _ARROWS = "Arrows: better (up) or worse (down) than {}"
 _TEST = " in a test paired by seed, after Holm's correction over all settings."
@@ -78,18 +82,34 @@ def differences(sweep: Sweep, contests: Sequence[Contest]) -> str:
     return _estimates(sweep, "differences", rows, "difference", sentences)
 
 
-def settled(sweep: Sweep, rows: pd.DataFrame, measures: str, baselines: Iterable[str]) -> str:
-    """Returns the verdicts of `search=settle`, given one row per setting and method."""
-    labels = Labels.of(sweep, typeset=True)
-    against = listing(sorted(map(labels.method, set(baselines))))
+def settled(sweep: Sweep, found: Sequence[Comparison], measures: str) -> str:
+    """Returns the verdicts of `search=settle`, given one comparison per setting and method."""
+    labels, rows = Labels.of(sweep, typeset=True), pd.DataFrame(it.row() for it in found)
+    against = listing(sorted({labels.method(it.plan.baseline) for it in found}))
+    kinds = {SEARCH: "repeated searches", CONFIG: "seeds of the chosen configs"}
+    repeats = [
+        f"{' to '.join(dict.fromkeys(map(str, own.agg(['min', 'max']))))} {kinds[str(about)]}"
+        for about, own in rows.groupby("about")["repeats"]
+    ]
+    margins = {it.setting: f"{it.plan.margin:g}" for it in found}.values()
+    margin = listing(margins if len(set(margins)) > 1 else set(margins), most=len(margins))
     sentences = [
-        f"{capital(measures)} of each method minus that of {against}{_where(labels, rows)}, on "
-        "seeds that chose no config.",
+        f"{capital(measures)} of each method minus that of {against}{_where(labels, rows)}.",
+        f"Each is a mean over {' or '.join(repeats)}, scored on seeds that chose no config.",
+        f"Parentheses: the score of {against}.",
         "Brackets: 95% confidence sequences, which hold for all comparisons at once.",
         f"{_ARROWS.format(against)}.",
-        *["An equals sign: within the margin."] * ("equivalent" in set(rows["verdict"])),
+        *[f"An equals sign: within a margin of {margin}."] * (EQUIVALENT in set(rows["verdict"])),
+        *["No mark: undecided."] * (OPEN in set(rows["verdict"])),
         *_dagger(rows),
     ]
+    # A baseline's score comes from its longest comparison, which is the last to be entered.
+    levels = {
+        it.setting: {"method": it.plan.baseline, "difference": it.scores[: it.repeats, 1].mean()}
+        for it in sorted(found, key=lambda it: it.repeats)
+    }
+    baselines = pd.DataFrame(it | {"setting": name} for name, it in levels.items())
+    rows = pd.concat([rows, baselines.assign(verdict=_BASELINE)], ignore_index=True)
     return _estimates(sweep, "settled", rows, "difference", sentences)
 
 
@@ -200,10 +220,12 @@ def _cell(sweep: Sweep, row: Row, column: str) -> str:
     digits = grid.digits if grid and grid.metric not in schema.ANY_ACCURACY else 3
 
     def shown(value: float) -> str:
-        text = number(value, digits, "+" * (column == "difference"))
+        text = number(value, digits, "+" * (column == "difference" and row["verdict"] != _BASELINE))
         text = text.replace("inf", r"$\infty$") if np.isinf(value) else text
         return text.replace("-", "$-$").replace("+", "$+$")
 
+    if row["verdict"] == _BASELINE:
+        return f"({shown(row[column])})"
     value, low, high = (shown(row[name]) for name in (column, "low", "high"))
     value = rf"\textbf{{{value}}}" if row.get("best") else value
     mark = _MARKS.get(row["verdict"], "")

@@ -74,9 +74,10 @@ def _summary(sweep: Sweep, contents: pd.DataFrame) -> str:
     settings = [Labels.of(sweep).setting(name) for name in contents["setting"]]
     where = f" on {'; '.join(settings)}" if len(settings) <= 3 else f" in {len(settings)} settings"
     sizes = [("most configs", "config"), ("seeds", "seed"), ("tasks", "task")]
+    fresh = " The seeds include those that search=settle added." * bool(sweep.manifest.plans)
     return (
         f"{count(sweep.table['method'].nunique(), 'method')}{where * (settings != ['results'])}, "
-        f"with {listing(counted(*size) for size in sizes)}."
+        f"with {listing(counted(*size) for size in sizes)}.{fresh}"
     ) + f" Losses on text are in {TEXT_UNIT}." * any(
         map(sweep.manifest.is_text, sweep.manifest.settings)
     )

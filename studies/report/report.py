@@ -110,6 +110,8 @@ class _Figures(Mapping[str, "Canvas"]):
     def __getitem__(self, name: str) -> "Canvas":
         from studies.figures.canvas import styled
 
+        if name not in self._plots:
+            raise KeyError(f"This report has no figure {name!r}. It has: {', '.join(self)}.")
         if name not in self._drawn:
             with styled():
                 self._drawn[name] = self._plots[name].draw()

@@ -5,6 +5,7 @@ method end in configs that differ, and enough seeds tell those apart.
 """
 
 import itertools
+import math
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
@@ -20,7 +21,7 @@ from studies.report.report import Plot, Report, stacked
 from studies.report.verdicts import SETTLED
 from studies.resampling import online, sequential
 from studies.resampling.sequential import Comparison
-from studies.resampling.stopping import BETTER, EQUIVALENT, OPEN, WORSE
+from studies.resampling.stopping import BETTER, EQUIVALENT, MOST_REPEATS, OPEN, WORSE
 from studies.store import fresh
 from studies.store.fresh import CONFIG, SEARCH, Plan
 from studies.table.criterion import Criterion
@@ -75,6 +76,8 @@ def report(brief: Brief, draws: int, seed: int) -> Report | None:
     beside: dict[str, Any] = {"Repeats": [_repeated(last[key]) for key in sorted(last)]}
     if len(board := leaderboard.table(sweep, found)) and board["shipped"].any():
         beside["Place"] = leaderboard.places(board).reindex(sorted(last), fill_value="").to_numpy()
+    margins = {it.plan.margin for it in found}
+    margin = f", at a margin of {margins.pop():g}" if len(margins) == 1 else ""
     answer = Report(
         name="comparison",
         question="Which method is better?",
@@ -83,10 +86,10 @@ def report(brief: Brief, draws: int, seed: int) -> Report | None:
         **brief.estimates(
             verdicts.assign(**beside),
             "difference",
-            f"{judged} minus that of {brief.who(baselines)}",
+            f"{judged} minus that of {brief.who(baselines)}{margin}",
         ),
         latex={
-            "settled": latex.settled(sweep, verdicts, judged, baselines),
+            "settled": latex.settled(sweep, [last[key] for key in sorted(last)], judged),
             "chosen_configs": latex.configs(
                 sweep,
                 "chosen_configs",
@@ -199,7 +202,10 @@ def _advice(brief: Brief, found: Sequence[Comparison], rows: pd.DataFrame) -> st
         return "Next: some comparisons have repeats left. Run the command with search=settle."
     if spent := [it for it in own if it.verdict == OPEN and not it.tied]:
         more = 2 * max(it.plan.max_repeats for it in spent)
-        return f"Next: to go on with what is open, run the same command with max_repeats={more}."
+        return (
+            f"Next: to go on with what is open, run the same command with max_repeats={more}."
+            f"{_outlook(spent)}"
+        )
     if any(it.verdict == BETTER for it in _untested(own)):
         return "Next: a better config is not tested for a new search. Add confirm=better."
     if len(others := rows[~rows["method"].isin([*subjects, *brief.sweep.controls])]):
@@ -209,6 +215,16 @@ def _advice(brief: Brief, found: Sequence[Comparison], rows: pd.DataFrame) -> st
             f"{brief.who(subjects)} against it, launch with {shlex.quote(f'baseline={best}')}"
         )
     return SETTLED
+
+
+def _outlook(spent: Sequence[Comparison]) -> str:
+    """Says how many repeats the open comparisons may take, if they have an interval to go by."""
+    needed = [it.repeats_needed for it in spent if math.isfinite(it.looks[it.repeats].high)]
+    if len(needed) < len(spent):
+        return ""
+    most = max(it or math.inf for it in needed)
+    amount = f"about {most:,}" if math.isfinite(most) else f"over {MOST_REPEATS:,}"
+    return f" At the present mean and spread, settling takes {amount} repeats."
 
 
 def _notes(found: Sequence[Comparison], sweep: Sweep) -> Iterator[str]:

@@ -36,45 +36,36 @@ def is_command(line: str) -> bool:
 
 @dataclass(frozen=True)
 class Summary:
-    """A table that never splits a number. A column `setting` gives headings, to save room."""
+    """A table that never splits a number.
+
+    To save room, a column `setting` gives headings. So does `Setting`, if the table is too wide.
+    """
 
     frame: pd.DataFrame
     legend: str = ""
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         shown = self.frame.head(_MOST_ROWS)
+        if "Setting" in shown and len(_widths(shown, options)) < len(shown.columns):
+            names = shown["Setting"].mask(shown["Setting"] == "").ffill()  # Repeats are blank.
+            shown = shown.drop(columns="Setting").assign(setting=names)
         varied = "setting" in shown and shown["setting"].nunique() > 1
         headings = list(shown["setting"]) if varied else [""] * len(shown)
         shown = shown.drop(columns="setting", errors="ignore")
-        heads, cells = [printable(str(name)) for name in shown], exports.displayed(shown)
-        legend, numeric = printable(self.legend), exports.numeric(shown)
-        if options.ascii_only:
-            legend = legend.replace("±", "+/-")
-            cells = [[cell.replace("±", "+/-") for cell in row] for row in cells]
-        widths = [
-            max(map(cell_len, [*head.split(), *(row[index] for row in cells)]))
-            for index, head in enumerate(heads)
-        ]
-        # Long names wrap first. If that is not enough, the last columns are left to the report.
-        while sum(widths) + 2 * len(widths) > options.max_width and len(widths) > 1:
-            text = [0 if numeric[index] else width for index, width in enumerate(widths)]
-            if max(text) > _NARROWEST_NAME:
-                widths[text.index(max(text))] -= 1
-            else:
-                widths.pop()
-        for index, head in enumerate(heads[: len(widths)]):  # A heading wraps only if it must.
-            spare = options.max_width - sum(widths) - 2 * len(widths)
-            widths[index] += max(0, min(cell_len(head) - widths[index], spare))
-        pairs = zip(headings, cells, strict=True)
+        heads, widths = [printable(str(name)) for name in shown], _widths(shown, options)
+        if self.legend:
+            legend = Text(_encodable(printable(self.legend), options))
+            yield from ("", Padding(legend, (0, 0, 0, 2), expand=False))
+        pairs = zip(headings, _cells(shown, options), strict=True)
         for heading, rows in itertools.groupby(pairs, key=lambda pair: pair[0]):
             table = Table(box=None, padding=(0, 0, 0, 2))
-            for head, width, right in zip(heads, widths, numeric, strict=False):
+            for head, width, right in zip(heads, widths, exports.numeric(shown), strict=False):
                 side = "right" if right else "left"
                 table.add_column(Text(head), justify=side, width=width, overflow="fold")
             for _, row in rows:
                 table.add_row(*map(Text, row[: len(widths)]))
-            yield Text(f"\n  {printable(heading)}" if heading else "", "cyan")
-            yield from [Padding(Text(legend), (0, 0, 0, 2), expand=False)] * bool(legend)
+            if heading or not self.legend:
+                yield Text(f"\n  {printable(heading)}" if heading else "", "cyan")
             yield table
         lacking = [
             count(rest, f"more {noun}")
@@ -86,6 +77,35 @@ class Summary:
         ]
         if lacking:
             yield Text(f"  and {listing(lacking)}, in the report", "dim")
+
+
+def _widths(table: pd.DataFrame, options: ConsoleOptions) -> list[int]:
+    """Returns the widths of as many of the first columns as fit the terminal."""
+    heads, cells = [printable(str(name)) for name in table], _cells(table, options)
+    numeric = exports.numeric(table)
+    widths = [
+        max(map(cell_len, [*head.split(), *(row[index] for row in cells)]))
+        for index, head in enumerate(heads)
+    ]
+    # Long names wrap first. If that is not enough, the last columns are left to the report.
+    while sum(widths) + 2 * len(widths) > options.max_width and len(widths) > 1:
+        text = [0 if numeric[index] else width for index, width in enumerate(widths)]
+        if max(text) > _NARROWEST_NAME:
+            widths[text.index(max(text))] -= 1
+        else:
+            widths.pop()
+    for index, head in enumerate(heads[: len(widths)]):  # A heading wraps only if it must.
+        spare = options.max_width - sum(widths) - 2 * len(widths)
+        widths[index] += max(0, min(cell_len(head) - widths[index], spare))
+    return widths
+
+
+def _cells(table: pd.DataFrame, options: ConsoleOptions) -> list[list[str]]:
+    return [[_encodable(cell, options) for cell in row] for row in exports.displayed(table)]
+
+
+def _encodable(text: str, options: ConsoleOptions) -> str:
+    return text.replace("±", "+/-") if options.ascii_only else text
 
 
 def warnings(notes: Iterable[str]) -> list[Text]:

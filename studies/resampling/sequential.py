@@ -60,6 +60,13 @@ class Comparison:
         return self.verdict == OPEN and self.repeats < self.plan.max_repeats
 
     @property
+    def repeats_needed(self) -> int | None:
+        """How many repeats would settle it at the present mean and spread. None if too many."""
+        gaps = self.scores[: self.repeats] @ np.array([1, -1])
+        rule = {"margin": self.plan.margin, "comparisons": self.plan.comparisons}
+        return stopping.repeats_needed(gaps, **rule)
+
+    @property
     def tied(self) -> bool:
         """Whether both have the same score in every repeat, which gives no interval."""
         return bool(self.repeats) and bool((self.scores[:, 0] == self.scores[:, 1]).all())

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
 
 from studies.errors import InputError
@@ -18,6 +18,8 @@ from studies.resampling.intervals import LEVEL
 BETTER, WORSE, EQUIVALENT, OPEN = "better", "worse", "equivalent", "open"
 FIRST_LOOK, STEP, MAX_REPEATS = 6, 2, 48
 """`search=settle` looks after 6, 8, 10, ... repeats, and by default stops at 48."""
+MOST_REPEATS = 10_000
+"""The highest value of `max_repeats`."""
 
 _ROUNDING = 1e-12
 
@@ -93,6 +95,19 @@ def follow(
     return found
 
 
+def repeats_needed(
+    differences: Float[np.ndarray, " repeat"], *, margin: float, comparisons: int
+) -> int | None:
+    """Returns the first look that would settle, if the mean and the deviation stayed as they are.
+
+    It is None if `MOST_REPEATS` would not be enough.
+    """
+    counts, size = np.array(looks(MOST_REPEATS)), abs(differences.mean())
+    widest = max(size, margin - size)  # A narrower interval excludes 0, or lies within the margin.
+    enough = _radius(counts, comparisons) < widest / differences.std(ddof=1)
+    return int(counts[enough.argmax()]) if enough.any() else None
+
+
 def _at(
     counts: list[int], values: Float[np.ndarray, " repeat"], margin: float, comparisons: int
 ) -> Iterator[Settled]:
@@ -101,15 +116,21 @@ def _at(
     shifted = values - values[0]  # Sums of squares would lose digits to a large mean.
     sums, squares = shifted.cumsum()[k - 1], (shifted**2).cumsum()[k - 1]
     mean, deviation = values[0] + sums / k, np.sqrt((squares - sums**2 / k).clip(0) / (k - 1))
-    q = (((1 - LEVEL) / comparisons) ** 2 / (k + 1)) ** (1 / k)
-    finite = (q * (k + 1) > 1) & (deviation > _ROUNDING * abs(values[0]))
-    factor = (k - 1) / k * (1 - q) * (k + 1) / np.where(finite, q * (k + 1) - 1, 1)
-    radius = np.where(finite, deviation * np.sqrt(factor), np.inf)
+    varied = deviation > _ROUNDING * abs(values[0])
+    radius = np.where(varied, deviation, np.inf) * _radius(k, comparisons)
     for low, high in zip((mean - radius).tolist(), (mean + radius).tolist(), strict=True):
         if -margin < low and high < margin:
             yield Settled(low, high, EQUIVALENT)
         else:
             yield Settled(low, high, BETTER if low > 0 else WORSE if high < 0 else OPEN)
+
+
+def _radius(k: Int[np.ndarray, " look"], comparisons: int) -> Float[np.ndarray, " look"]:
+    """Returns half the interval's width after k differences, in standard deviations of one."""
+    q = (((1 - LEVEL) / comparisons) ** 2 / (k + 1)) ** (1 / k)
+    finite = q * (k + 1) > 1
+    factor = (k - 1) / k * (1 - q) * (k + 1) / np.where(finite, q * (k + 1) - 1, 1)
+    return np.where(finite, np.sqrt(factor), np.inf)
 
 
 def _checked(differences: ArrayLike, margin: float, comparisons: int) -> Float[np.ndarray, " n"]:

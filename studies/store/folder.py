@@ -95,8 +95,8 @@ def _never_due(manifest: Manifest) -> Iterator[str]:
             places.setdefault((method, listing(reasons)), []).append(setting)
     for (method, reasons), settings in places.items():
         yield (
-            f"The action of {method} never falls due with {reasons} in {listing(settings)}, so "
-            "those trials say nothing about it. Train for longer, or let it act sooner."
+            f"Trials end before {method} first acts with {reasons} in {listing(settings)}, so "
+            "they say nothing about that method. Train for longer, or let it act sooner."
         )
 
 

@@ -90,7 +90,7 @@ class Labels:
         given = sweep.analysis.get("labels") or {}
         if typeset and sweep.analysis.get("math_labels"):
             given = {name: formulas.marked(label) for name, label in given.items()}
-        given = {**sweep.manifest.labels, **given}
+        given = {**sweep.manifest.labels, **given} | _of_versions(sweep, given)
         described = sweep.manifest.settings
         settings = {grid.setting for grid in sweep.grids} or set(sweep.table["setting"].unique())
         return cls(
@@ -134,6 +134,29 @@ def built_in(method: str) -> bool:
     return all(part in _METHODS or part.startswith("upgd_") for part in parts)
 
 
+def _of_versions(sweep: Sweep, given: Mapping[str, str]) -> dict[str, str]:
+    """Returns the names of the edited methods' versions, which `given` labels by the plain name.
+
+    The user's label goes without a number only if the newest version is the only one shown. So an
+    earlier version never passes for the present code.
+    """
+    versions: dict[str, dict[int, str]] = {}
+    for name in (*sweep.manifest.methods, *sweep.order):
+        if edited := re.fullmatch(r"(.+)@(\d+)", name):
+            versions.setdefault(edited[1], {1: edited[1]})[int(edited[2])] = name
+    labels = {}
+    for plain, names in versions.items():
+        shown = [number for number, name in names.items() if name in sweep.order]
+        for version in shown:
+            name = names[version]
+            stem = given.get(plain) or sweep.manifest.labels.get(name) or _method(plain, {})
+            stem = stem.removesuffix(f" (version {version})")
+            alone = plain in given and shown == [max(names)]
+            numbered = stem if alone else f"{stem} (version {version})"
+            labels[name] = given.get(f"{plain}@{version}", numbered)
+    return labels
+
+
 def _method(name: str, given: Mapping[str, str]) -> str:
     known = {**_METHODS, **given}
     if name in known:
@@ -141,7 +164,7 @@ def _method(name: str, given: Mapping[str, str]) -> str:
     if name.endswith(UNCORRECTED):
         return f"{_method(name.removesuffix(UNCORRECTED), given)}, uncorrected"
     if edited := re.fullmatch(r"(.+)@(\d+)", name):
-        return f"{_method(edited[1], given)}, version {edited[2]}"
+        return f"{_method(edited[1], given)} (version {edited[2]})"
     if (variant := re.fullmatch(r"([^:]+):(.+=.+)", name)) and variant[1] in known:
         return f"{known[variant[1]]} ({spoken(variant[2]).replace(':', ', ')})"
     if "+" in name and all(part in known for part in name.split("+")):

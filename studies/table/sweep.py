@@ -27,7 +27,8 @@ _BASELINE = "online"
 _ABOUT_WINNERS = ("comparison", "crelu", "diagnostics", "adaptation", "plasticity", "forgetting")
 _ABOUT_WINNERS += ("retention", "probe")
 _FULL_GRID = (
-    "the full grid of configs by seeds, which search=race leaves out and search=random fills"
+    "the full grid of configs by seeds, which search=random trains, and search=race and "
+    "search=settle do not"
 )
 
 

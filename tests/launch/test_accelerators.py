@@ -14,7 +14,7 @@ from launch.planning import experiment, plan
 from launch.runtime import backend
 from launch.runtime.backend import Hardware
 from launch.settings import presets
-from launch.settings.keys import check
+from launch.settings.parsing import check
 from tests.launch import tiny
 
 

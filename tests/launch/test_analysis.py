@@ -6,7 +6,8 @@ import pytest
 
 import launch
 import studies
-from launch.settings.keys import FIELDS, Keys, check, parse
+from launch.settings.keys import FIELDS, Keys
+from launch.settings.parsing import check, parse
 from launch.sweep import execute
 from studies.table.sweep import Sweep
 from tests.launch import tiny

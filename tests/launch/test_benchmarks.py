@@ -10,7 +10,7 @@ import pytest
 import core
 import launch
 import studies
-from launch.settings import components, configs, keys, presets, spaces
+from launch.settings import components, configs, parsing, presets, spaces
 from studies.table.sweep import Sweep
 from tests.harness import ADAM, SGD
 
@@ -19,7 +19,7 @@ TINY |= {"tasks": 3, "steps": 4, "evaluation": 64}
 
 
 def drawn(preset, method, **given):
-    (setting, *_) = presets.resolve(preset, checked := keys.check(given))
+    (setting, *_) = presets.resolve(preset, checked := parsing.check(given))
     found = components.method(method)
     spaces.check_names(checked.hp or {}, [found])
     return configs.draw("setting", setting, found, checked.hp or {})
@@ -55,7 +55,7 @@ def test_a_preset_has_its_length_and_its_best_values_lie_in_its_search(preset, s
 
 def test_a_shift_picks_its_settings_whatever_its_arguments():
     def picked(preset, shift):
-        settings = presets.resolve(preset, keys.check({"streams": [shift]}))
+        settings = presets.resolve(preset, parsing.check({"streams": [shift]}))
         return [(setting.shift, setting.model) for setting in settings]
 
     assert picked("random-labels-quick", "random_labels") == [("random_labels:examples=300", "mlp")]

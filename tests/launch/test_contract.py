@@ -17,7 +17,7 @@ from core.engine import contract
 from core.engine.pack import Pack
 from core.engine.trial import TrialSpec
 from core.rule import Rule
-from launch.settings import components, configs
+from launch.settings import components, configs, hooks
 from launch.settings.presets.design import QUICK
 from methods import METHODS
 from streams import SHIFTS, TextShift, datasets, inputs
@@ -167,6 +167,26 @@ class Misspells(core.Method):
         return learner.modle
 
 
+class Quiet(core.Method):
+    def penalty(self, learner):
+        return 0.0
+
+
+class MisspellsHook(Quiet):
+    def between_task(self, learner, step):
+        return learner
+
+
+class InventsHook(Quiet):
+    def on_task_end(self, learner, step):
+        return learner
+
+
+class AssignsField(core.Method):
+    def after_step(self, learner, step, feedback):
+        self.anchor = learner.model
+
+
 @pytest.mark.parametrize(
     ("method", "message"),
     [
@@ -180,8 +200,41 @@ class Misspells(core.Method):
         (PeeksAtOthers, "depends on the others in its pack"),
         (Recompiles, "compiled again for each new value of size"),
         (Misspells, "Misspells.penalty fails at .*AttributeError.*modle"),
+        (MisspellsHook, r"between_task is no hook .*Did you mean between_tasks\?"),
+        (InventsHook, "on_task_end is no hook .*The hooks are .*between_tasks"),
+        (AssignsField, r"cannot assign to field 'anchor'.*learner.replace\(memory="),
     ],
 )
 def test_a_breach_says_what_to_change(method, message):
     with pytest.raises(launch.InputError, match=message):
         launch.check_method(method)
+
+
+def restart(method, learner):
+    return method.before_steps(learner)
+
+
+def test_helpers_that_look_like_hooks_pass_if_they_are_used_or_private():
+    class Helped(core.Method):
+        def between_tasks(self, learner, step):
+            return core.when(True, self.shrink, restart(self, learner))
+
+        def shrink(self, learner):
+            return learner
+
+        def before_steps(self, learner):
+            return learner
+
+        def _after_step(self, learner):
+            return learner
+
+        def describe(self):
+            return "For a notebook."
+
+    class Unused(Helped):
+        def grow(self, learner):
+            return learner
+
+    hooks.check_names(components.method(Helped))
+    with pytest.raises(launch.InputError, match=r"Unused\.grow is no hook"):
+        hooks.check_names(components.method(Unused))

@@ -8,7 +8,7 @@ import pytest
 
 import studies
 from launch.settings import components, configs, pinning, spaces
-from launch.settings.keys import check, parse
+from launch.settings.parsing import check, parse
 from launch.settings.presets.design import SMALL
 from studies.store.manifest import Manifest
 

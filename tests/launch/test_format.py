@@ -110,6 +110,16 @@ def test_trials_without_a_sound_manifest_are_left_alone(current, content, messag
     assert tiny.contents(current) == before
 
 
+def test_a_setting_that_has_lost_an_entry_is_named(current):
+    entries = json.loads((current / "manifest.json").read_text())
+    name, identity = next(iter(entries["settings"].items()))
+    del identity["tasks"]
+    (current / "manifest.json").write_text(json.dumps(entries))
+    for read in (lambda it: status.command([str(it)]), launch.load_model):
+        with pytest.raises(launch.InputError, match=f'damaged: it has no "tasks" for {name}'):
+            read(current)
+
+
 def test_a_damaged_results_file_is_named(current):
     (path,) = current.glob("results/*")
     path.write_bytes(path.read_bytes()[:100])

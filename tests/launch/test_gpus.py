@@ -12,7 +12,7 @@ import launch
 from launch import requeue, slurm
 from launch.commands import submission
 from launch.runtime import backend, gpus
-from launch.settings import keys
+from launch.settings import parsing
 from tests.launch import processes, tiny
 
 
@@ -81,7 +81,7 @@ def test_a_backend_that_cannot_start_is_no_traceback(machine, monkeypatch):
 @pytest.mark.parametrize("plugin", [None, "cuda"])
 def test_a_shard_that_asked_for_a_gpu_does_not_train_without(plugin, machine, tmp_path, capsys):
     machine(0, plugin, status=100)
-    given = keys.check(tiny.KEYS | {"out": tmp_path / "sweep"})
+    given = parsing.check(tiny.KEYS | {"out": tmp_path / "sweep"})
     with pytest.raises(SystemExit, match="2"):
         requeue.Shard(vars(given), gpus=1, visible_gpus="3")()
     assert "asked for gpus=1" in capsys.readouterr().err

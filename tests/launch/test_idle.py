@@ -22,24 +22,27 @@ class Rarely(core.Method):
 @pytest.mark.parametrize(
     ("keys", "said"),
     [
-        ({"methods": [Rarely]}, "rarely never falls due with every(50) and gap=8 in"),
-        ({"methods": ["shrink_perturb"], "tasks": 1}, "never falls due with tasks=1 in"),
-        ({"hp": {"maturity": 8, "replacement_rate": 0.1}}, "cbp never falls due with maturity=8 "),
-        ({"hp": {"maturity": 1, "replacement_rate": 0.03}}, "due with replacement_rate=0.03 in"),
+        ({"methods": [Rarely]}, "rarely first acts with every(50) and gap=8 in"),
+        ({"methods": ["shrink_perturb"], "tasks": 1}, "first acts with tasks=1 in"),
+        ({"hp": {"maturity": 8, "replacement_rate": 0.1}}, "cbp first acts with maturity=8 "),
+        (
+            {"hp": {"maturity": 1, "replacement_rate": 0.03}},
+            "acts with replacement_rate=0.03 in",
+        ),
         ({"hp": {"maturity": 1, "replacement_rate": 0.1}}, None),
     ],
 )
-def test_an_action_that_never_falls_due_is_said_before_training(keys, said, tmp_path, capsys):
+def test_a_method_that_never_acts_is_named_before_training(keys, said, tmp_path, capsys):
     keys = KEYS | {"methods": ["cbp"], "out": tmp_path} | keys
     keys["hp"] = SGD | keys.get("hp", {})
     stop = mock.patch("launch.training.training.train", side_effect=launch.Stopped)
     with stop, pytest.raises(launch.Stopped):
         launch.run(**keys)
     printed = capsys.readouterr().out
-    assert said in printed if said else "falls due" not in printed
+    assert said in printed if said else "first acts" not in printed
 
 
-def test_the_answer_says_what_never_fell_due_and_what_stored_trials_lack(tmp_path, capsys):
+def test_the_answer_says_what_never_acted_and_what_stored_trials_lack(tmp_path, capsys):
     keys = KEYS | {"methods": ["redo"], "out": tmp_path}
     keys["hp"] = SGD | {"period": [7, 8], "threshold": 100.0}
     table = launch.run(**keys)
@@ -47,7 +50,7 @@ def test_the_answer_says_what_never_fell_due_and_what_stored_trials_lack(tmp_pat
     assert resets[7] > resets[8] == 0
     for notes in (table.attrs["notes"], launch.run(results=tmp_path).attrs["notes"]):
         (note,) = notes
-        assert "redo never falls due with period=8 in permuted-sample-mlp" in note
+        assert "redo first acts with period=8 in permuted-sample-mlp" in note
     capsys.readouterr()
     notes = launch.run(**keys | {"measures": "diagnostics", "points": 2}).attrs["notes"]
     printed = capsys.readouterr().out

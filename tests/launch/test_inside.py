@@ -56,8 +56,16 @@ def test_a_pack_that_diverged_early_lacks_no_model(tmp_path):
     assert len(seen) == 2
 
 
-@pytest.mark.parametrize(("tasks", "message"), [([3], "tasks 0 to 2"), ("last", "a list of tasks")])
-def test_tasks_that_do_not_exist_are_refused(tasks, message, tmp_path):
+@pytest.mark.parametrize(
+    ("tasks", "message"),
+    [
+        ([3], "tasks 0 to 2"),
+        ("last", "a list of tasks"),
+        (0, "could mean false or task 0"),
+        (1, "could mean true or task 1"),
+    ],
+)
+def test_tasks_that_do_not_exist_or_are_ambiguous_are_refused(tasks, message, tmp_path):
     with pytest.raises(launch.InputError, match=message):
         tiny.run(tmp_path, keep_models=tasks)
 

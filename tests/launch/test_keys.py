@@ -7,7 +7,7 @@ import pytest
 
 from core import InputError, LogUniform
 from launch.settings import components, configs, presets, spaces
-from launch.settings.keys import check, parse
+from launch.settings.parsing import check, parse
 from launch.settings.presets.design import METHODS, PAPER
 
 

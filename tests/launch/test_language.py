@@ -12,7 +12,7 @@ import launch
 from core.engine.pack import Pack
 from launch.planning import experiment, outputs
 from launch.planning.request import Request
-from launch.settings import keys, presets
+from launch.settings import parsing, presets
 from streams.datasets import text
 from tests.launch import tiny, tiny_gpt2
 
@@ -196,7 +196,7 @@ def test_keys_pick_a_setting_on_text(given, name, tmp_path, monkeypatch):
     (tmp_path / "plays.txt").write_bytes(
         b"".join(text.load("pydoc").domains[0].train.chunks())[:50_000]
     )
-    checked, request = keys.check(given), Request.of(None, "none")
+    checked, request = parsing.check(given), Request.of(None, "none")
     (found,) = experiment.prepare(request.settings(request.preset(checked), checked), checked)
     assert name in (None, found.name)
     assert found.identity["tokenizer"] == ("characters" if "gpt2" in found.name else "bytes")
@@ -206,7 +206,7 @@ def test_the_manuals_shift_for_text_is_traced_and_its_tasks_are_digested():
     example = Path(__file__).parents[2] / "docs/examples/my_text_shift.py"
 
     def digests(tokens):
-        checked = keys.check({"streams": f"{example}:FewRenamed:tokens={tokens}", "tasks": 2})
+        checked = parsing.check({"streams": f"{example}:FewRenamed:tokens={tokens}", "tasks": 2})
         (found,) = experiment.prepare(presets.resolve(presets.for_text(checked), checked), checked)
         assert (
             0 < (found.stream.task(0, 1).renamed != np.arange(found.design.outputs)).sum() <= tokens

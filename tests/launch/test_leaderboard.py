@@ -12,7 +12,7 @@ from launch.planning import provenance
 from launch.planning.request import Request
 from launch.prepared import Launch
 from launch.settings import components, configs, presets
-from launch.settings.keys import check
+from launch.settings.parsing import check
 from launch.settings.presets.design import QUICK
 from studies.report import leaderboard
 from studies.store.manifest import Manifest

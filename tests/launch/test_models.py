@@ -7,7 +7,7 @@ import pytest
 import launch
 from launch.planning.request import Request
 from launch.prepared import Launch
-from launch.settings import keys
+from launch.settings import parsing
 from tests.launch import tiny
 
 
@@ -22,7 +22,7 @@ def kept(tmp_path_factory):
 def test_a_kept_model_gets_the_test_loss_of_its_last_row(kept, method, seed):
     row = tiny.unbroken().query("method == @method and seed == @seed and task == 2").iloc[1]
     model = launch.load_model(kept, method=method, config=row["config"], seed=seed)
-    (experiment,) = Launch.of(keys.check(tiny.KEYS), Request.of(None, "none")).experiments
+    (experiment,) = Launch.of(parsing.check(tiny.KEYS), Request.of(None, "none")).experiments
     task = experiment.stream.task(seed, 2)
     test = task.test[: tiny.KEYS["evaluation"]]
     outputs = model(

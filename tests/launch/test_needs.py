@@ -5,7 +5,7 @@ import pytest
 import launch
 from launch.planning import request
 from launch.planning.request import Request
-from launch.settings.keys import check
+from launch.settings.parsing import check
 from studies.table.needs import Needs
 from tests.launch import tiny
 

@@ -6,7 +6,7 @@ import launch
 from launch.planning import overview
 from launch.planning.request import Request
 from launch.prepared import Launch
-from launch.settings import keys
+from launch.settings import parsing
 from tests.launch import tiny
 
 SGD = {"optimizer": "sgd", "lr": [0.1, 0.01], "l2": 0}
@@ -14,7 +14,7 @@ SGD = {"optimizer": "sgd", "lr": [0.1, 0.01], "l2": 0}
 
 def test_the_printed_size_multiplies_to_the_number_of_trials():
     def sizes(**given):
-        sweep = Launch.of(keys.check(tiny.KEYS | given), Request.of(None, "none"))
+        sweep = Launch.of(parsing.check(tiny.KEYS | given), Request.of(None, "none"))
         return sweep.trial_count, list(overview.sizes(sweep.experiments[0]))
 
     trials, (line,) = sizes()

@@ -19,8 +19,10 @@ import methods
 import studies
 from core.engine.contract import check_units
 from launch.settings import components, configs
-from launch.settings.keys import parse
+from launch.settings.parsing import parse
 from launch.settings.presets.design import QUICK
+from studies.table.labels import Labels
+from studies.table.sweep import Sweep
 from tests.harness import synthetic_images
 
 EXAMPLES = Path(__file__).parents[2] / "docs/examples"
@@ -80,6 +82,19 @@ def test_an_edited_method_does_not_reuse_its_trials(source, tmp_path):
     assert after["config"].equals(before["config"])
     assert not after["test_loss"].equals(before["test_loss"])
     assert studies.load(keys["out"])["method"].value_counts().tolist() == [len(before)] * 2
+
+    def shown(method, **labels):
+        picked = launch.run(results=keys["out"], methods=method, labels=labels or None)
+        return Labels.of(Sweep.of(picked)).methods
+
+    assert shown(keys["methods"]) == {"my_method@2": "MyMethod (version 2)"}
+    assert shown(keys["methods"], my_method="Ours") == {"my_method@2": "Ours"}
+    assert shown("my_method") == {"my_method": "MyMethod (version 1)"}
+    assert shown("my_method", my_method="Ours") == {"my_method": "Ours (version 1)"}
+    assert shown("my_method", **{"my_method@1": "Ours"}) == {"my_method": "Ours"}
+    assert Labels.of(Sweep.of(after, labels={"my_method": "Ours"})).method("my_method@2") == "Ours"
+    rewrite(source, "now - start", "start - now")
+    assert shown(keys["methods"]) == {"my_method": "MyMethod (version 1)"}
 
 
 @pytest.mark.parametrize(
@@ -185,6 +200,11 @@ def test_a_class_from_a_notebook_is_known_by_what_it_closes_over():
         ("own.py:Mine", "def broken(:", "SyntaxError"),
         ("own.py:Online", "import core\nclass Online(core.Method): ...", "built-in"),
         ("own.py:Mine", f"{HEAD}class Mine(core.Method):\n def after_update(s): ...", "no hook"),
+        (
+            "own.py:Mine",
+            f"{HEAD}class Mine(core.Method):\n def init(s, m): ...\n def penality(s, it): ...",
+            "Mine.penality is no hook.*Did you mean penalty",
+        ),
         ("own.py:MyMethod", f"{HEAD}{USER}    eps: float = core.searched(1.0)", "Rename the field"),
         ("own.py:MyMethod", f"{HEAD}{USER}    fixed = {{'L2': 0}}", "Did you mean 'l2'"),
         ("snr+crelu", "", "no unit falls silent"),

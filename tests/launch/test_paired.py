@@ -6,7 +6,7 @@ import pytest
 
 from core import InputError, LogUniform, Method, searched
 from launch.settings import components, configs, presets
-from launch.settings.keys import check
+from launch.settings.parsing import check
 from launch.settings.presets.design import METHODS, PAPER, SMALL
 from methods import METHODS as CLASSES
 

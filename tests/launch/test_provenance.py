@@ -12,7 +12,7 @@ from core.engine import cost
 from launch.planning import provenance
 from launch.planning.request import Request
 from launch.prepared import Launch
-from launch.settings import keys
+from launch.settings import keys, parsing
 from studies.store.manifest import Manifest
 from tests.launch import tiny
 
@@ -48,7 +48,7 @@ class TwoPasses(core.Method):
 def test_a_methods_own_work_counts():
     given = {"methods": ["online", "crelu", "redo", TwoPasses], "streams": "permuted"}
     given |= {"batch_size": 256, "hp": {"optimizer": "sgd"}}
-    sweep = Launch.of(keys.check(given), Request.of(None, "none"))
+    sweep = Launch.of(parsing.check(given), Request.of(None, "none"))
     (found,) = provenance.step_flops(sweep.structures, {}).values()
     weights = 196 * 32 + 2 * 32 * 32 + 32 * 10
     assert found["online"] == pytest.approx(256 * (6 * weights - 2 * 196 * 32), rel=0.05)
@@ -61,8 +61,8 @@ def test_a_methods_own_work_counts():
 def test_the_command_gives_the_keys_again():
     given = tiny.KEYS | {"preset": "upgd-quick", "widths": [[4], [5]], "keep_models": [0]}
     given |= {"labels": {"cbp": "Ours & theirs"}, "dataset": "my data.npz", "paired": False}
-    found = provenance.requested(Manifest(), keys.check(given), "upgd-quick")
-    assert keys.check(keys.parse(shlex.split(found.command)[3:])) == keys.check(given)
+    found = provenance.requested(Manifest(), parsing.check(given), "upgd-quick")
+    assert parsing.check(parsing.parse(shlex.split(found.command)[3:])) == parsing.check(given)
     assert found.miniature_of == "upgd"
     assert provenance.requested(Manifest(), keys.Keys(), "paper").miniature_of is None
 

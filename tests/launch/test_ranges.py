@@ -5,7 +5,7 @@ import pytest
 
 from core import InputError, LogUniform, Uniform
 from launch.settings import components, configs, pinning
-from launch.settings.keys import check, parse
+from launch.settings.parsing import check, parse
 from launch.settings.presets.design import SMALL
 
 

@@ -10,7 +10,7 @@ import launch
 import streams
 from core import probe
 from launch.planning import estimate, experiment
-from launch.settings import keys, presets
+from launch.settings import parsing, presets
 from streams import retention
 from tests.core.test_diagnostics import readiness_in_numpy
 from tests.harness import ADAM, dense_layers
@@ -23,7 +23,7 @@ TINY |= {"hp": ADAM | {"lr": 0.03}, "measures": "retention"}
 
 
 def stream_of(given):
-    checked = keys.check(given)
+    checked = parsing.check(given)
     return experiment.prepare(presets.resolve("quick", checked), checked)[0].stream
 
 

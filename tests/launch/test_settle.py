@@ -7,6 +7,7 @@ import pytest
 
 import launch
 import studies
+from launch import tpu
 from launch.commands.sweep_status import SweepStatus
 from launch.planning import estimate
 from launch.store import folder
@@ -36,6 +37,13 @@ def settled(tmp_path_factory):
 @pytest.fixture
 def copy(settled, tmp_path):
     return shutil.copytree(settled[1], tmp_path / "copy")
+
+
+def test_a_report_on_the_folder_gives_the_verdicts_by_default(copy, capsys):
+    shutil.rmtree(copy / "report")
+    tpu.command([f"results={copy}"])
+    assert "fast beats Online" in capsys.readouterr().out
+    assert (copy / "report/comparison/settled.tex").exists()
 
 
 def test_a_gain_is_confirmed_and_only_what_is_open_trains_on(settled):

@@ -10,7 +10,7 @@ from launch import merge
 from launch.planning import shards
 from launch.planning.request import Request
 from launch.prepared import Launch
-from launch.settings import keys
+from launch.settings import parsing
 from launch.store.results import Results
 from tests.launch import tiny
 
@@ -18,7 +18,7 @@ from tests.launch import tiny
 @pytest.fixture(scope="module")
 def structures():
     given = {"streams": ["permuted"], "methods": ["online", "crelu"], "configs": 12, "seeds": 20}
-    return Launch.of(keys.check(given), Request.of(None, "none")).structures
+    return Launch.of(parsing.check(given), Request.of(None, "none")).structures
 
 
 @pytest.mark.parametrize("count", [1, 2, 7, 40, 1000])
@@ -35,7 +35,7 @@ def test_shards_hold_every_trial_once_at_nearly_equal_cost(structures, count):
 @pytest.mark.parametrize("shard", ["2/2", "1", "-1/2", "a/b", "0/0"])
 def test_an_impossible_shard_is_refused(shard):
     with pytest.raises(launch.InputError, match="i from 0 to n-1"):
-        keys.check(keys.parse([f"shard={shard}"]))
+        parsing.check(parsing.parse([f"shard={shard}"]))
 
 
 def test_the_last_shard_in_a_folder_makes_the_report(tmp_path, capsys):

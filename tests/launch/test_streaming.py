@@ -7,7 +7,7 @@ import studies
 from core import InputError
 from launch.planning.request import Request
 from launch.settings import components, configs
-from launch.settings.keys import check
+from launch.settings.parsing import check
 
 
 def settings(**given):

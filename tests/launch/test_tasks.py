@@ -15,7 +15,7 @@ import core
 import launch
 import streams
 from launch.settings import components
-from launch.settings.keys import parse
+from launch.settings.parsing import parse
 from tests.harness import ADAM, TINY_MLP, Stepper, batches
 from tests.launch.test_any_model import unbroken_and_resumed
 

@@ -10,7 +10,7 @@ import launch
 import studies
 from launch.planning.request import Request
 from launch.prepared import Launch
-from launch.settings import arguments, components, keys, variants
+from launch.settings import arguments, components, parsing, variants
 from tests.launch import tiny
 
 EXAMPLES = Path(__file__).parents[2] / "docs/examples"
@@ -18,7 +18,7 @@ CBP = tiny.only("cbp")
 
 
 def experiments(**given):
-    return Launch.of(keys.check(given), Request.of(None, "none")).experiments
+    return Launch.of(parsing.check(given), Request.of(None, "none")).experiments
 
 
 def configs(**given):
@@ -30,7 +30,7 @@ def test_the_command_line_a_file_and_python_give_the_same_variant(tmp_path):
     file = tmp_path / "keys.yaml"
     file.write_text("methods:\n- name: old\n  method: cbp\n  hp: {maturity: 7, adam: {eps: 1e-3}}")
     python = {"name": "old", "method": "cbp", "hp": {"maturity": 7, "adam.eps": 0.001}}
-    line = keys.parse(["methods=[old=cbp:maturity=7:adam.eps=1e-3]"])
+    line = parsing.parse(["methods=[old=cbp:maturity=7:adam.eps=1e-3]"])
     assert configs(**line) == configs(file=file) == configs(methods=[python])
     assert {(it["maturity"], it.get("eps", 0.001)) for it in configs(**line)["old"]} == {(7, 0.001)}
 
@@ -106,7 +106,7 @@ def test_a_variant_trains_as_its_method_does_and_a_changed_pin_goes_beside_it(tm
 def test_a_queued_job_does_not_take_up_an_edit_that_was_never_submitted(tmp_path):
     def register(maturity, **options):
         given = tiny.KEYS | CBP | {"methods": [f"old=cbp:maturity={maturity}"], "out": tmp_path}
-        sweep = Launch.of(keys.check(given), Request.of(None, "none"), **options)
+        sweep = Launch.of(parsing.check(given), Request.of(None, "none"), **options)
         sweep.register(sweep.store(), None)
 
     register(3)
@@ -119,21 +119,21 @@ def test_a_queued_job_does_not_take_up_an_edit_that_was_never_submitted(tmp_path
 
 def test_lists_of_data_sets_models_and_widths_give_a_setting_for_each_combination():
     line = ["streams=permuted", "methods=online", "dataset=[sample]", "widths=[[8,8],[16]]"]
-    found = experiments(**keys.parse(line), model=["mlp", f"{EXAMPLES}/my_model.py:Bottleneck"])
+    found = experiments(**parsing.parse(line), model=["mlp", f"{EXAMPLES}/my_model.py:Bottleneck"])
     assert {entry.name: entry.design.widths for entry in found} == {
         f"permuted-sample-{model}-{name}": widths
         for model in ("mlp", "bottleneck")
         for name, widths in (("8x8", (8, 8)), ("16", (16,)))
     }
     line = ["streams=stationary", "methods=online", "dataset=[sample,sums]", "widths=[8]"]
-    names = [entry.name for entry in experiments(**keys.parse(line))]
+    names = [entry.name for entry in experiments(**parsing.parse(line))]
     assert names == ["stationary-sample-mlp", "stationary-sums-mlp"]
 
 
 @pytest.mark.parametrize("line", ["widths=[[8],8]", "widths=[[8],[]]", "model=[]", "dataset=[[a]]"])
 def test_a_wrong_list_is_refused(line):
     with pytest.raises(launch.InputError, match="not valid"):
-        keys.check(keys.parse([line]))
+        parsing.check(parsing.parse([line]))
 
 
 def test_several_widths_share_a_folder_and_a_report(tmp_path):

@@ -88,7 +88,7 @@ def test_a_config_that_starts_well_and_fades_fools_few_tasks_and_protocol_3():
     assert "Protocol 2 does better than 3." in report.short
     early = studies.run(["tasks", "budget"], table(scores), draws=50, focus="redo")
     assert early["tasks"].short.startswith("5 tasks are enough for ReDo")
-    assert float(early["tasks"].summary["Cost of using 1 task"].item()) > 0.1
+    assert float(early["tasks"].summary["Regret with 1 task"].item()) > 0.1
 
 
 def test_a_rare_good_config_asks_for_more_and_a_common_one_does_not():

@@ -36,7 +36,8 @@ def curves(methods, **keys):
 
 def test_figures_show_display_names_and_tables_keep_ours():
     figure = curves(("hare_tortoise", "cbp:decay=0.9", "mine", "mine@2"), labels={"mine": "Ours"})
-    assert {*legend(figure)} == {"Hare & Tortoise", "CBP (decay=0.9)", "Ours", "Ours, version 2"}
+    versions = {"Ours (version 1)", "Ours (version 2)"}
+    assert {*legend(figure)} == {"Hare & Tortoise", "CBP (decay=0.9)", *versions}
     assert figure.axes[0].get_title() == "Permuted CIFAR-10, MLP"
 
 

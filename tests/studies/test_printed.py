@@ -11,7 +11,7 @@ from scipy import stats
 
 import studies
 from studies.checks import earlier
-from studies.report import amounts, page
+from studies.report import amounts, page, terminal
 from studies.report.brief import Brief
 from studies.store.manifest import Manifest
 from studies.table.labels import Labels
@@ -53,6 +53,18 @@ def test_a_terminal_without_unicode_gets_the_whole_table(three_settings):
     file = io.TextIOWrapper(io.BytesIO(), encoding="ascii")
     Console(file=file, width=100).print(three_settings["comparison"])
     assert file.buffer.getvalue().count(b"+/-") == 1 + 4 * (len(PAPER) - 1)
+
+
+@pytest.mark.parametrize(("width", "headers"), [(100, 1), (60, 2)])
+def test_settings_become_headings_before_a_column_is_left_out(width, headers):
+    names = ["Random-label Fashion-MNIST sample", "", "Renamed-token Tiny Shakespeare"]
+    summary = pd.DataFrame({"Setting": names, "Method": ["CBP", "ReDo", "CBP"]})
+    summary[["95% interval", "Repeats", "Place"]] = ["[+0.117, +0.395]", "10 searches", "10 of 23"]
+    console = Console(file=io.StringIO(), width=width)
+    console.print(terminal.Summary(summary, "The legend:"))
+    printed = console.file.getvalue()
+    assert [printed.count(it) for it in ("The legend", "Place", "10 of 23")] == [1, headers, 3]
+    assert printed.index(names[0]) < printed.index("ReDo") < printed.index(names[2])
 
 
 def test_every_study_draws_the_same_curve_of_a_method():

@@ -1,6 +1,7 @@
 """The stopping rule, and what a report makes of the trials of `search=settle`."""
 
 import dataclasses
+import re
 from pathlib import Path
 
 import numpy as np
@@ -134,6 +135,36 @@ def test_only_repeated_searches_speak_of_the_method(searches, words):
     assert ("scores within 0.05 of Online" in report.short) == ("within" in words)
     assert ("scores worse than Online" in report.short) == ("worse" in words)
     assert ("max_repeats=24" in report.advice) == ("cannot" in words)
+
+
+@pytest.mark.parametrize(("mean", "verdict"), [(0.07, "worse"), (0.001, "equivalent")])
+def test_the_repeats_that_an_open_comparison_needs_settle_the_same_differences(mean, verdict):
+    gaps = mean + 12 * NOISE
+    needed = int(
+        re.search(r"takes about (\d+) rep", studies.comparison.run(settled(gaps)).advice)[1]
+    )
+    signs = np.resize([1.0, -1.0], needed)
+    for count, expected in ((needed, verdict), (needed - 2, "open")):
+        more = mean + signs[:count] * gaps.std(ddof=1) / signs[:count].std(ddof=1)
+        assert studies.settle(-more, margin=PLAN.margin).verdict == expected
+
+
+def test_no_number_of_repeats_is_promised_without_a_basis():
+    assert "over 10,000 repeats" in studies.comparison.run(settled(NOISE, margin=0.0)).advice
+    assert "takes" not in studies.comparison.run(settled(NOISE[:2], max_repeats=2)).advice
+
+
+def test_the_table_for_a_paper_has_the_baselines_score_the_repeats_and_the_margin():
+    report = studies.comparison.run(settled(NOISE - 0.2, NOISE))
+    assert "Online & (1.000" in report.latex["settled"]
+    assert "a mean over 6 repeated searches" in report.latex["settled"]
+    assert "within a margin of 0.05" in report.latex["settled"]
+    assert "at a margin of 0.05" in report.legend
+    undecided = studies.comparison.run(settled(20 * NOISE)).latex["settled"]
+    assert "over 12 seeds of the chosen configs" in undecided
+    assert "No mark: undecided" in undecided
+    with pytest.raises(KeyError, match=r"no figure 'differences'. It has: settled"):
+        report.figures["differences"]
 
 
 def test_settings_with_different_margins_are_not_given_one_of_them():
