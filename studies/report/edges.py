@@ -37,7 +37,11 @@ def added(report: Report, brief: Brief) -> Report:
             baseline = sweep.baseline(grid)
             rising = _rising(found[found["method"].isin(grid.contenders)], baseline)
             sentences = _in_words(rising, baseline)
-            for row in rising[rising["method"].isin([baseline, brief.focus])].itertuples():
+            advised = rising["method"].isin([baseline, brief.focus])
+            # With another search space for the baseline, the shipped rows would not be comparable.
+            if "leaderboard" in report.tables:
+                advised &= rising["key"].str.startswith(f"hp.{brief.focus}.")
+            for row in rising[advised].itertuples():
                 keys.setdefault(str(row.key).partition("=")[0], (row.method, row.key))
             findings[grid.setting] = " ".join([findings[grid.setting], *sentences])
             tables.append(found)

@@ -20,7 +20,7 @@ from studies.table.labels import Labels
 from studies.table.sweep import Sweep
 from studies.text.wording import capital, listing, number
 
-_MOST_COLUMNS = 3
+_MOST_COLUMNS, _LONGEST_HEADING = 3, 28
 _BASELINE = "own score"
 """In place of a verdict, marks a row that has the baseline's score and no difference."""
 _MARKS = {"better": r"$^\uparrow$", "worse": r"$^\downarrow$", "equivalent": r"$^=$"}
@@ -181,10 +181,17 @@ def _estimates(
         shown, columns = settings[start : start + _MOST_COLUMNS], {}
         for setting in shown:
             own = rows[rows["setting"] == setting].to_dict("records")
-            title = latex_text(titles.get(setting, capital(column)))
+            title = _heading(titles.get(setting, capital(column)))
             columns[title] = {row["method"]: _cell(sweep, row, column) for row in own}
         blocks.append(_tabular(sweep, columns | beside(shown)))
     return _float(name, caption, blocks, wide=len(settings) > 1)
+
+
+def _heading(text: str) -> str:
+    """Returns a column's heading. A long one wraps, so that the table fits the page."""
+    if len(text) <= _LONGEST_HEADING:
+        return latex_text(text)
+    return rf"\parbox[b]{{0.24\linewidth}}{{\centering {latex_text(text)}}}"
 
 
 def _float(name: str, caption: Sequence[str], blocks: Sequence[str], wide: bool) -> str:

@@ -219,12 +219,14 @@ def _advice(brief: Brief, found: Sequence[Comparison], rows: pd.DataFrame) -> st
 
 def _outlook(spent: Sequence[Comparison]) -> str:
     """Says how many repeats the open comparisons may take, if they have an interval to go by."""
-    needed = [it.repeats_needed for it in spent if math.isfinite(it.looks[it.repeats].high)]
-    if len(needed) < len(spent):
+    if any(math.isinf(it.looks[it.repeats].high) for it in spent):
         return ""
-    most = max(it or math.inf for it in needed)
-    amount = f"about {most:,}" if math.isfinite(most) else f"over {MOST_REPEATS:,}"
-    return f" At the present mean and spread, settling takes {amount} repeats."
+    needed = [it.repeats_needed or math.inf for it in spent]
+    ends = dict.fromkeys(
+        f"about {end:,}" if math.isfinite(end) else f"over {MOST_REPEATS:,}"
+        for end in (min(needed), max(needed))
+    )
+    return f" At the present mean and spread, settling takes {' to '.join(ends)} repeats."
 
 
 def _notes(found: Sequence[Comparison], sweep: Sweep) -> Iterator[str]:

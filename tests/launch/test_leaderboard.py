@@ -83,6 +83,11 @@ def test_it_settles_by_default_and_repeats_the_searches_of_the_best_method_alone
     assert "Place" not in board.summary
 
 
+def test_it_does_not_advise_to_change_the_baselines_search_space(board):
+    assert board.tables["edges"].query("method == 'online'")["lead"].item() > 0
+    assert "undertuned" not in board.advice
+
+
 def test_a_method_trained_beside_online_gets_its_place_among_the_shipped_ones(board, tmp_path):
     report = compared(["online", "mine=online:lr=0.01"], tmp_path, confirm="none")
     assert report.summary["Place"].tolist() == ["2 of 4"]

@@ -167,6 +167,13 @@ def test_the_table_for_a_paper_has_the_baselines_score_the_repeats_and_the_margi
         report.figures["differences"]
 
 
+def test_long_names_of_settings_wrap_in_the_tables_heading():
+    names = ["short", "a setting with a name of more than a few words"]
+    table = pd.concat([settled(NOISE).assign(setting=name) for name in names], ignore_index=True)
+    table.attrs = {"manifest": Manifest(settled={it: {"new": PLAN} for it in names}).entries()}
+    assert rf"\centering {names[1]}}} & short \\" in studies.comparison.run(table).latex["settled"]
+
+
 def test_settings_with_different_margins_are_not_given_one_of_them():
     table = pd.concat([settled(NOISE).assign(setting=name) for name in "st"], ignore_index=True)
     wide = dataclasses.replace(PLAN, margin=10.0, first_margin=10.0)
