@@ -26,7 +26,7 @@ _SCHEDULE_ADVICE = (
     "`lambda count: self.lr * schedule(count)`."
 )
 _FROZEN_ADVICE = (
-    "Nothing can be changed in place here. A method creates its state in init, and a hook updates "
+    "Fields cannot be changed in place. If this is a method's state, create it in init, and update "
     "it with `return learner.replace(memory=...)`."
 )
 _TOKEN_ADVICE = "If the inputs are tokens, set `integer_inputs = True` in the model's class."

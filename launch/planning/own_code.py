@@ -107,10 +107,15 @@ def stored_names(method: Component[Method], manifest: Manifest) -> list[str]:
     """
     if f"{method.name}@2" not in manifest.methods:
         return [method.name]
+    unused = next(name for name in _names(method) if name not in manifest.methods)
+    return with_same_code(method, manifest) or [unused]
+
+
+def with_same_code(method: Component[Method], manifest: Manifest) -> list[str]:
+    """Returns the names of a method's stored versions that have its present code."""
     found = _digest(components.parts(method))
-    held = list(itertools.takewhile(manifest.methods.__contains__, _names(method)))
-    fitting = [name for name in held if _same_code(name, method, found, manifest)]
-    return fitting or [f"{method.name}@{len(held) + 1}"]
+    held = itertools.takewhile(manifest.methods.__contains__, _names(method))
+    return [name for name in held if _same_code(name, method, found, manifest)]
 
 
 def _digest(classes: Sequence[type]) -> str:

@@ -1,5 +1,6 @@
 """`results=`: a report on a table or a sweep folder, or on the part of it that other keys pick."""
 
+import dataclasses
 import hashlib
 import re
 from typing import Any
@@ -39,6 +40,9 @@ def analyse(keys: Keys, request: Request) -> pd.DataFrame:
         )
     source = folder.locate(str(keys.results))
     whole = studies.load(source, columns=keys.columns, repeats=keys.repeats, **keys.analysis)
+    if keys.methods:
+        named = tuple(name for entry in keys.methods for name in _stored_as(entry, whole))
+        keys = dataclasses.replace(keys, methods=named)
     table = _picked(whole, keys) if keys.given.keys() & _FILTERS else whole
     if request.reported and not request.explicit and raced.pairs(table):
         request = Request.of(None, "comparison")  # As after the launch that raced.
@@ -83,8 +87,7 @@ def _picked(whole: pd.DataFrame, keys: Keys) -> pd.DataFrame:
         labels = {n: it[_OF_SETTINGS[key]] for n, it in manifest.settings.items()}
         table = _among(table, table["setting"].map(labels), key, keys.given[key], picks)
     if keys.methods:
-        named = tuple(name for it in keys.methods for name in _stored_as(it, table, manifest))
-        table = _among(table, table["method"], "methods", named, picks)
+        table = _among(table, table["method"], "methods", keys.methods, picks)
     if keys.seeds:
         seeds = sorted(table["seed"].unique())
         if len(seeds) < keys.seeds:
@@ -118,11 +121,19 @@ def _among(
     return table.sort_values("method", key=lambda names: names.map(wanted.index), kind="stable")
 
 
-def _stored_as(entry: Any, table: pd.DataFrame, manifest: Manifest) -> list[str]:
+def _stored_as(entry: Any, table: pd.DataFrame) -> list[str]:
     """Returns the names in the table that a method has. A class means its present code."""
     if _is_name(entry) or (table["method"] == str(entry)).any():
         return [str(entry)]
-    return own_code.stored_names(components.method(entry), manifest)
+    method, manifest = components.method(entry), Manifest.of(table.attrs.get("manifest", {}))
+    if method.name not in manifest.methods:
+        return [method.name]
+    if not (names := own_code.with_same_code(method, manifest)):
+        raise InputError(
+            f"{method.name} has changed since it was trained in this folder. Train it without "
+            f"results=, or pick a stored version by its name in the table, such as {method.name}."
+        )
+    return names
 
 
 def _is_name(entry: Any) -> bool:
@@ -133,10 +144,9 @@ def _label(key: str, entry: Any) -> str:
     """The name in the table of what was given as a class, an address or a path."""
     if key == "dataset":
         return datasets.label(entry)
-    if _is_name(entry):
+    if key == "methods" or _is_name(entry):  # `_stored_as` has named the methods.
         return str(entry)
-    find = {"methods": components.method, "streams": components.shift, "model": components.model}
-    return find[key](entry).name
+    return {"streams": components.shift, "model": components.model}[key](entry).name
 
 
 def _planned(planned: ByMethod[int], whole: pd.DataFrame, part: pd.DataFrame) -> ByMethod[int]:

@@ -4,6 +4,7 @@ A baseline whose best learning rate is the highest one tried may be undertuned, 
 other method look better than it is.
 """
 
+import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import replace
@@ -40,7 +41,7 @@ def added(report: Report, brief: Brief) -> Report:
             advised = rising["method"].isin([baseline, brief.focus])
             # With another search space for the baseline, the shipped rows would not be comparable.
             if "leaderboard" in report.tables:
-                advised &= rising["key"].str.startswith(f"hp.{brief.focus}.")
+                advised &= rising["key"].str.startswith(f"hp.{_prefix(str(brief.focus))}")
             for row in rising[advised].itertuples():
                 keys.setdefault(str(row.key).partition("=")[0], (row.method, row.key))
             findings[grid.setting] = " ".join([findings[grid.setting], *sentences])
@@ -151,8 +152,7 @@ def _owner(grid: Grid, tried: Tried, method: str, name: str, config: pd.Series) 
     Values that methods share are widened for all of them, which keeps their searches paired.
     """
     searches, optimizer = grid.searches, config.get(f"{schema.HP}optimizer")
-    # An unnamed variant, such as `cbp:decay=0.9`, takes the keys of its method.
-    own = f"{method.partition(':')[0]}."
+    own = _prefix(method)
     common = f"{optimizer}." if isinstance(optimizer, str) else ""
     if "." in name:
         return ""
@@ -163,3 +163,8 @@ def _owner(grid: Grid, tried: Tried, method: str, name: str, config: pd.Series) 
     shared = bool(others) and all(it == entry for it in others)
     by_optimizer = any(space.get(name, entry) != entry for space in searches.spaces[method])
     return common if common and (shared or by_optimizer) else own
+
+
+def _prefix(method: str) -> str:
+    """Returns the start of a method's own keys: `cbp.`, also for `cbp@2` and `cbp:decay=0.9`."""
+    return f"{re.split('[:@]', method)[0]}."

@@ -82,34 +82,35 @@ def differences(sweep: Sweep, contests: Sequence[Contest]) -> str:
     return _estimates(sweep, "differences", rows, "difference", sentences)
 
 
-def settled(sweep: Sweep, found: Sequence[Comparison], measures: str) -> str:
-    """Returns the verdicts of `search=settle`, given one comparison per setting and method."""
-    labels, rows = Labels.of(sweep, typeset=True), pd.DataFrame(it.row() for it in found)
+def settled(sweep: Sweep, rows: pd.DataFrame, found: Sequence[Comparison], measures: str) -> str:
+    """Returns the verdicts of `search=settle`, given one row per setting and method."""
+    labels = Labels.of(sweep, typeset=True)
     against = listing(sorted({labels.method(it.plan.baseline) for it in found}))
     kinds = {SEARCH: "repeated searches", CONFIG: "seeds of the chosen configs"}
     repeats = [
         f"{' to '.join(dict.fromkeys(map(str, own.agg(['min', 'max']))))} {kinds[str(about)]}"
         for about, own in rows.groupby("about")["repeats"]
     ]
-    margins = {it.setting: f"{it.plan.margin:g}" for it in found}.values()
-    margin = listing(margins if len(set(margins)) > 1 else set(margins), most=len(margins))
+    margins = {it.plan.margin for it in found}
+    margin = f"a margin of {margins.pop():g}" if len(margins) == 1 else "its comparison's margin"
     sentences = [
         f"{capital(measures)} of each method minus that of {against}{_where(labels, rows)}.",
         f"Each is a mean over {' or '.join(repeats)}, scored on seeds that chose no config.",
-        f"Parentheses: the score of {against}.",
+        "Parentheses: the score of the baseline's chosen config.",
         "Brackets: 95% confidence sequences, which hold for all comparisons at once.",
         f"{_ARROWS.format(against)}.",
-        *[f"An equals sign: within a margin of {margin}."] * (EQUIVALENT in set(rows["verdict"])),
+        *[f"An equals sign: within {margin}."] * (EQUIVALENT in set(rows["verdict"])),
         *["No mark: undecided."] * (OPEN in set(rows["verdict"])),
         *_dagger(rows),
     ]
-    # A baseline's score comes from its longest comparison, which is the last to be entered.
-    levels = {
-        it.setting: {"method": it.plan.baseline, "difference": it.scores[: it.repeats, 1].mean()}
-        for it in sorted(found, key=lambda it: it.repeats)
-    }
-    baselines = pd.DataFrame(it | {"setting": name} for name, it in levels.items())
-    rows = pd.concat([rows, baselines.assign(verdict=_BASELINE)], ignore_index=True)
+    levels = pd.DataFrame(
+        {"setting": it.setting, "method": it.plan.baseline, "verdict": _BASELINE}
+        | {"difference": it.scores[: it.repeats, 1].mean()}
+        for it in sorted(found, key=lambda it: -it.repeats)
+        if it.about == CONFIG
+    )
+    # A baseline that has a verdict against another keeps it. Else its longest comparison counts.
+    rows = pd.concat([rows, levels]).drop_duplicates(["setting", "method"])
     return _estimates(sweep, "settled", rows, "difference", sentences)
 
 

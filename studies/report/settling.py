@@ -89,7 +89,7 @@ def report(brief: Brief, draws: int, seed: int) -> Report | None:
             f"{judged} minus that of {brief.who(baselines)}{margin}",
         ),
         latex={
-            "settled": latex.settled(sweep, [last[key] for key in sorted(last)], judged),
+            "settled": latex.settled(sweep, verdicts, found, judged),
             "chosen_configs": latex.configs(
                 sweep,
                 "chosen_configs",

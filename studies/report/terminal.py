@@ -46,10 +46,10 @@ class Summary:
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         shown = self.frame.head(_MOST_ROWS)
+        varied = "setting" in shown and shown["setting"].nunique() > 1
         if "Setting" in shown and len(_widths(shown, options)) < len(shown.columns):
             names = shown["Setting"].mask(shown["Setting"] == "").ffill()  # Repeats are blank.
-            shown = shown.drop(columns="Setting").assign(setting=names)
-        varied = "setting" in shown and shown["setting"].nunique() > 1
+            shown, varied = shown.drop(columns="Setting").assign(setting=names), True
         headings = list(shown["setting"]) if varied else [""] * len(shown)
         shown = shown.drop(columns="setting", errors="ignore")
         heads, widths = [printable(str(name)) for name in shown], _widths(shown, options)

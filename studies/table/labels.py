@@ -135,25 +135,24 @@ def built_in(method: str) -> bool:
 
 
 def _of_versions(sweep: Sweep, given: Mapping[str, str]) -> dict[str, str]:
-    """Returns the names of the edited methods' versions, which `given` labels by the plain name.
+    """Returns the names of the versions of edited methods, such as "Ours (version 1)".
 
-    The user's label goes without a number only if the newest version is the only one shown. So an
-    earlier version never passes for the present code.
+    The user's label for the plain name has no number if only the newest version is shown.
     """
     versions: dict[str, dict[int, str]] = {}
     for name in (*sweep.manifest.methods, *sweep.order):
         if edited := re.fullmatch(r"(.+)@(\d+)", name):
             versions.setdefault(edited[1], {1: edited[1]})[int(edited[2])] = name
-    labels = {}
+    labels, of_classes = {}, sweep.manifest.labels
     for plain, names in versions.items():
-        shown = [number for number, name in names.items() if name in sweep.order]
+        shown = [version for version, name in names.items() if name in sweep.order]
         for version in shown:
-            name = names[version]
-            stem = given.get(plain) or sweep.manifest.labels.get(name) or _method(plain, {})
-            stem = stem.removesuffix(f" (version {version})")
+            name, number = names[version], f" (version {version})"
+            stem = given.get(plain) or of_classes.get(name, "").removesuffix(number)
+            stem = stem or _method(plain, {**of_classes, **given})
             alone = plain in given and shown == [max(names)]
-            numbered = stem if alone else f"{stem} (version {version})"
-            labels[name] = given.get(f"{plain}@{version}", numbered)
+            if name == plain or name not in given:
+                labels[name] = stem if alone else stem + number
     return labels
 
 

@@ -200,8 +200,7 @@ class AssignsField(core.Method):
         (PeeksAtOthers, "depends on the others in its pack"),
         (Recompiles, "compiled again for each new value of size"),
         (Misspells, "Misspells.penalty fails at .*AttributeError.*modle"),
-        (MisspellsHook, r"between_task is no hook .*Did you mean between_tasks\?"),
-        (InventsHook, "on_task_end is no hook .*The hooks are .*between_tasks"),
+        (MisspellsHook, r"between_task is no hook, .*Did you mean between_tasks\?"),
         (AssignsField, r"cannot assign to field 'anchor'.*learner.replace\(memory="),
     ],
 )
@@ -214,27 +213,49 @@ def restart(method, learner):
     return method.before_steps(learner)
 
 
-def test_helpers_that_look_like_hooks_pass_if_they_are_used_or_private():
-    class Helped(core.Method):
-        def between_tasks(self, learner, step):
-            return core.when(True, self.shrink, restart(self, learner))
+class Helped(core.Method):
+    def between_tasks(self, learner, step):
+        return core.when(True, self.shrink, restart(self, learner))
 
-        def shrink(self, learner):
-            return learner
+    def shrink(self, learner):
+        return learner
 
-        def before_steps(self, learner):
-            return learner
+    def before_steps(self, learner):
+        return learner
 
-        def _after_step(self, learner):
-            return learner
+    def _after_step(self, learner):
+        return learner
 
-        def describe(self):
-            return "For a notebook."
+    def describe(self):
+        return "For a notebook."
 
-    class Unused(Helped):
-        def grow(self, learner):
-            return learner
 
-    hooks.check_names(components.method(Helped))
-    with pytest.raises(launch.InputError, match=r"Unused\.grow is no hook"):
-        hooks.check_names(components.method(Unused))
+class Inherits(Helped):
+    def between_tasks(self, learner, step):
+        return learner
+
+
+class Aliases(core.Method):
+    def after_steps(self, learner, step):
+        return learner
+
+    between_tasks = after_steps
+
+
+class Dispatches(core.Method):
+    def between_tasks(self, learner, step):
+        return getattr(self, f"after_step{self.version}")(learner)
+
+    def after_step1(self, learner):
+        return learner
+
+
+@pytest.mark.parametrize("method", [Helped, Inherits, Aliases, Dispatches])
+def test_helpers_are_not_taken_for_misspelt_hooks(method, caplog):
+    hooks.check_names(components.method(method))
+    assert not caplog.records
+
+
+def test_an_unused_function_with_a_hooks_arguments_is_pointed_out(caplog):
+    hooks.check_names(components.method(InventsHook))
+    assert "InventsHook.on_task_end is no hook" in caplog.text

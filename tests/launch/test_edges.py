@@ -109,3 +109,12 @@ def test_values_that_are_no_finite_numbers_have_no_edge(values):
         for seed in range(2)
     )
     assert "edge" not in compared(results, None).answer
+
+
+def test_an_edited_methods_key_has_the_name_that_a_launch_knows():
+    results, manifest = launched("methods=[online,redo] hp.period=[10,100]", "period", np.log10)
+    declared = {"demo": {"online": manifest.spaces["demo"]["online"]}}
+    declared["demo"]["redo@2"] = manifest.spaces["demo"]["redo"]
+    report = compared(results.replace({"redo": "redo@2"}), Manifest(spaces=declared))
+    keys = report.tables["edges"].query("hyperparameter == 'period'")["key"]
+    assert keys.item().startswith("hp.redo.period=")

@@ -91,10 +91,18 @@ def test_an_edited_method_does_not_reuse_its_trials(source, tmp_path):
     assert shown(keys["methods"], my_method="Ours") == {"my_method@2": "Ours"}
     assert shown("my_method") == {"my_method": "MyMethod (version 1)"}
     assert shown("my_method", my_method="Ours") == {"my_method": "Ours (version 1)"}
-    assert shown("my_method", **{"my_method@1": "Ours"}) == {"my_method": "Ours"}
     assert Labels.of(Sweep.of(after, labels={"my_method": "Ours"})).method("my_method@2") == "Ours"
     rewrite(source, "now - start", "start - now")
     assert shown(keys["methods"]) == {"my_method": "MyMethod (version 1)"}
+
+
+def test_a_class_that_was_edited_and_not_trained_picks_no_stored_trials(source, tmp_path):
+    keys = TINY | {"methods": [f"{source}:MyMethod"], "out": tmp_path / "out"}
+    trained = launch.run(**keys | {"hp": {"period": 2}})
+    assert len(launch.run(results=keys["out"], methods=keys["methods"])) == len(trained)
+    rewrite(source, "start - now", "now - start")
+    with pytest.raises(launch.InputError, match="my_method has changed since it was trained"):
+        launch.run(results=keys["out"], methods=keys["methods"])
 
 
 @pytest.mark.parametrize(

@@ -41,6 +41,12 @@ def test_figures_show_display_names_and_tables_keep_ours():
     assert figure.axes[0].get_title() == "Permuted CIFAR-10, MLP"
 
 
+def test_an_edited_combination_keeps_the_labels_of_its_parts():
+    results = table(graded(0, (2, 2), ("l2_init+mine", "l2_init+mine@2")))
+    shown = Labels.of(Sweep.of(results, labels={"mine": "Ours"})).methods.values()
+    assert sorted(shown) == [f"L2 Init + Ours (version {number})" for number in (1, 2)]
+
+
 def test_labels_come_from_the_user_then_the_manifest_and_never_clash():
     results = table(graded(0, (2, 2), ("online", "a", "b")), "noisy-birds-vi_t-16x16")
     manifest = Manifest(labels={"a": "A", "b": "B"})

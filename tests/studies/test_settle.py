@@ -167,6 +167,17 @@ def test_the_table_for_a_paper_has_the_baselines_score_the_repeats_and_the_margi
         report.figures["differences"]
 
 
+def test_a_baseline_that_has_a_verdict_of_its_own_keeps_it_in_the_table():
+    table = settled(NOISE - 0.2)
+    third = table.query("method == 'new'").assign(method="third", test_loss=0.5 + 2 * NOISE)
+    table = pd.concat([table, third], ignore_index=True)
+    plans = {"new": PLAN, "third": dataclasses.replace(PLAN, baseline="new", chosen=["a", "a"])}
+    table.attrs = {"manifest": Manifest(settled={"s": plans}).entries()}
+    typeset = studies.comparison.run(table).latex["settled"]
+    for start in ("Online & (1.000", "new & $-$0.200", "third & $-$0.300"):
+        assert f"\n{start}" in typeset
+
+
 def test_long_names_of_settings_wrap_in_the_tables_heading():
     names = ["short", "a setting with a name of more than a few words"]
     table = pd.concat([settled(NOISE).assign(setting=name) for name in names], ignore_index=True)
