@@ -26,6 +26,7 @@ from launch.settings import parsing, presets
 from streams.datasets import catalogue, embedded, hub, text
 from studies.figures.canvas import Canvas
 from studies.resampling import stopping
+from studies.table import labels
 from tests.launch import tiny_gpt2
 
 ROOT = Path(__file__).parents[1]
@@ -187,3 +188,21 @@ def test_the_races_table_is_what_its_script_prints(capsys):
         row = f"| {min(shares):.0%} to {max(shares):.0%} | under 0.0001 "
         row += f"| {min(one_seed):.4f} to {max(one_seed):.4f} |"
         assert row in (ROOT / "docs/settle.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("page", "file", "about"),
+    [
+        ("results.md", "small_settled.csv", "search"),
+        ("leaderboard.md", "leaderboard.csv", "config"),
+    ],
+)
+def test_a_table_of_verdicts_is_that_of_its_shipped_file(page, file, about):
+    marks = {"better": "↑", "worse": "↓", "equivalent": "=", "open": "?"}
+    shipped = pd.read_csv(ROOT / "docs/results" / file).sort_values("setting")
+    lines = (ROOT / "docs" / page).read_text().splitlines()
+    for method, rows in shipped.set_index("about").loc[about].groupby("method"):
+        line = next(it for it in lines if it.startswith(f"| {labels._method(method, {})} |"))
+        cells = re.findall(r"([+-]\d+\.?(\d*)) (\S)", line)
+        for (number, decimals, mark), row in zip(cells, rows.itertuples(), strict=True):
+            assert (number, mark) == (f"{row.difference:+.{len(decimals)}f}", marks[row.verdict])
