@@ -37,6 +37,7 @@ class MethodRace:
     Attributes:
         alive: The configs from best to worst, as of the last round that was judged.
         seen: The rows of each round so far. On a pod, only the first host has them.
+        criterion: What the last round was judged by. Only the first host has that, too.
     """
 
     def __init__(
@@ -52,6 +53,7 @@ class MethodRace:
         self.rounds = rule(self.configs, len(self._seeds), stream.tasks, self.score_rule)
         self.length = len(self.rounds) + scores_winner
         self.seen: list[pd.DataFrame] = []
+        self.criterion: Criterion | None = None
 
     @property
     def steps(self) -> int:
@@ -86,7 +88,8 @@ class MethodRace:
         role = SELECTION if number < len(self.rounds) else HELD_OUT
         self.seen.append(found.assign(**{schema.RACE: role}))
         measured = set(found.columns[found.notna().any()])
-        if not (criterion := Criterion.of(measured, self._analysis, self.experiment.metric)):
+        self.criterion = criterion = Criterion.of(measured, self._analysis, self.experiment.metric)
+        if not criterion:
             return labels  # Every trial has diverged.
         columns = found.reindex(columns=list({criterion.selector, criterion.tie_break}))
         scored = stream.scored[:tasks] | schema.is_retained(criterion.metric)

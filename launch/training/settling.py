@@ -26,7 +26,7 @@ from launch.settings import components, configs, pinning
 from launch.settings.keys import Keys
 from launch.store import folder, results
 from launch.store.store import Store
-from launch.training import racing
+from launch.training import leaderboard, racing
 from launch.training.racing import MethodRace
 from launch.training.rounds import Stored, joined
 from launch.training.search import Search
@@ -69,6 +69,8 @@ class Settle(Search):
         stored, say = Stored(store), console().print
         races = list(self._races.values())
         yield from racing.run(races, stored, lambda it: say(f"Race, round {it}"))
+        baselines = [it for it in races if it.key in self._baselines.values()]
+        leaderboard.keep_shipped_configs(baselines, self.structures, store)
         better = yield from self._add_seeds(stored, hardware)
         if self.keys.confirm == ("best",):
             confirmed = [(setting, method) for setting, method in hosts.current().lead(self._best)]

@@ -1,7 +1,7 @@
 """The table of `preset=leaderboard`: a sweep's own methods among those that the project ships.
 
 Every row is a chosen config's difference from the same tuned baseline, so rows from two sweeps can
-stand side by side if their settings and the baseline's search are the same.
+stand side by side if their settings, the baseline's search and its chosen config are the same.
 """
 
 import hashlib
@@ -20,8 +20,9 @@ from studies.report import costs
 from studies.report.report import Plot, Report
 from studies.resampling.sequential import Comparison
 from studies.store import fresh
-from studies.store.fresh import Plan
+from studies.store.fresh import Pair
 from studies.store.manifest import Manifest
+from studies.table.criterion import Criterion
 from studies.table.sweep import Sweep
 
 SHIPPED = resources.files("studies.report") / "leaderboard.csv"
@@ -45,14 +46,21 @@ def table(sweep: Sweep, found: Sequence[Comparison]) -> pd.DataFrame:
     own = pd.DataFrame(_rows(sweep, [it for it in found if it.about == fresh.CONFIG]))
     own = own.drop_duplicates(["setting", "method"]).assign(shipped=False)
     own = own.merge(costs.table(sweep, sweep.grids).filter(["setting", "method", *costs.RELATIVE]))
-    with SHIPPED.open() as file:
-        shipped = pd.read_csv(file, dtype={"identity": str}).assign(shipped=True)
-    rows = pd.concat([own, shipped[shipped["identity"].isin(own["identity"])]], ignore_index=True)
+    baselines = own.loc[own["verdict"] == "baseline", ["identity", "config"]].to_numpy()
+    alike = [digest for digest, config in baselines if shipped_baseline(digest) == config]
+    shipped = _shipped().assign(shipped=True)
+    rows = pd.concat([own, shipped[shipped["identity"].isin(alike)]], ignore_index=True)
     rows = rows.drop_duplicates(["setting", "method"])
     gain = rows["difference"] * rows["goal"].map({"max": 1, "min": -1})
     places = gain.mask(rows["method"].isin(sweep.controls)).groupby(rows["setting"])
     rows["place"] = places.rank(method="min", ascending=False).astype("Int64")
     return rows.sort_values(["setting", "place"], ignore_index=True)
+
+
+def shipped_baseline(digest: str) -> str | None:
+    """Returns the baseline's config in the shipped rows of this `identity`, if there are any."""
+    rows = _shipped().query("verdict == 'baseline'")
+    return next(iter(rows.loc[rows["identity"] == digest, "config"]), None)
 
 
 def places(rows: pd.DataFrame) -> pd.Series:
@@ -73,12 +81,19 @@ def added(report: Report, sweep: Sweep, rows: pd.DataFrame) -> Report:
     return replace(report, tables=tables, plots=plots)
 
 
+def _shipped() -> pd.DataFrame:
+    with SHIPPED.open() as file:
+        return pd.read_csv(file, dtype={"identity": str})
+
+
 def _rows(sweep: Sweep, found: Sequence[Comparison]) -> Iterator[dict[str, Any]]:
     """Yields each method's row, and then its baseline's. The longest comparisons come first."""
     for it in sorted(found, key=lambda it: -it.repeats):
         plan, seeds = it.plan, range(fresh.FIRST_SEED, fresh.FIRST_SEED + it.repeats)
         shared = {"metric": plan.metric, "goal": plan.goal, "margin": plan.margin}
-        shared["identity"] = identity(sweep.manifest, it.setting, plan)
+        baseline = it.setting, plan.baseline
+        criterion = Criterion(plan.metric, plan.goal, plan.selector)
+        shared["identity"] = identity(sweep.manifest, baseline, plan.configs[1], criterion)
         level = {"setting": it.setting, "method": plan.baseline, "repeats": it.repeats}
         rows = it.row(), level | {"difference": 0.0, "verdict": "baseline"}
         scores = it.scores[: it.repeats].mean(axis=0)
@@ -97,11 +112,12 @@ def _retained(
     return rows[rows["task"] == rows["task"].max()].filter(_RETAINED).mean().to_dict()
 
 
-def identity(manifest: Manifest, setting: str, plan: Plan) -> str:
-    """Returns a digest of all that a difference from the baseline depends on, precision aside."""
+def identity(manifest: Manifest, baseline: Pair, configs: int, criterion: Criterion) -> str:
+    """Returns a digest of a setting, precision aside, and of the baseline's search in it."""
+    setting, method = baseline
     meaning = {**manifest.settings.get(setting, {}), "precision": None}
-    space = manifest.spaces.get(setting, {}).get(plan.baseline)
-    judged = plan.baseline, plan.configs[1], plan.metric, plan.goal, plan.selector
+    space = manifest.spaces.get(setting, {}).get(method)
+    judged = method, configs, criterion.metric, criterion.goal, criterion.selector
     return hashlib.sha256(
         json.dumps([meaning, space, judged], sort_keys=True).encode()
     ).hexdigest()[:12]

@@ -1,7 +1,6 @@
 """`preset=leaderboard`: its equal budgets, the shipped table, and adding a method to it."""
 
 from pathlib import Path
-from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -16,6 +15,7 @@ from launch.settings.parsing import check
 from launch.settings.presets.design import QUICK
 from studies.report import leaderboard
 from studies.store.manifest import Manifest
+from studies.table.criterion import Criterion
 
 SHIPPED = pd.read_csv(str(leaderboard.SHIPPED), dtype={"identity": str})
 # The faster a variant learns, the lower its loss. The control is the best of all.
@@ -48,10 +48,12 @@ def test_the_shipped_rows_are_those_of_the_manual_and_of_todays_preset(tmp_path)
     sweep = Launch.of(check(keys), Request.of(None, "none"))
     manifest = Manifest.of(provenance.describe(sweep.structures, Manifest(), set()).entries())
     for entry in sweep.experiments:
-        row = SHIPPED[SHIPPED["setting"] == entry.name].iloc[0]
-        plan = SimpleNamespace(baseline="online", configs=[entry.setting.configs] * 2)
-        plan.metric, plan.goal, plan.selector = row["metric"], row["goal"], row["metric"]
-        assert leaderboard.identity(manifest, entry.name, plan) == row["identity"]
+        row = SHIPPED.set_index(["setting", "method"]).loc[entry.name, "online"]
+        criterion = Criterion(row["metric"], row["goal"], row["metric"])
+        pair = entry.name, "online"
+        identity = leaderboard.identity(manifest, pair, entry.setting.configs, criterion)
+        assert leaderboard.shipped_baseline(identity) == row["config"]
+        assert row["config"] in [it.label for it in entry.searches[0].configs]
         assert entry.setting.margin == row["margin"]
 
 
@@ -106,4 +108,34 @@ def test_a_settings_margin_is_for_its_default_metric(keys, margin, tmp_path, mon
 @pytest.mark.parametrize("change", [{"tasks": 3}, {"hp": {"lr": [1e-4, 2e-3]}}])
 def test_shipped_rows_are_not_set_beside_another_experiment(board, change, tmp_path):
     report = compared(["online", "mine=online:lr=0.01"], tmp_path, confirm="none", **change)
+    assert set(report.tables["leaderboard"]["method"]) == {"online", "mine"}
+
+
+@pytest.fixture
+def other_winner(board, tmp_path, monkeypatch):
+    """Ships the config of Online that loses its race here, as another processor's race might."""
+    rows = pd.read_csv(leaderboard.SHIPPED, dtype={"identity": str})
+    online = rows["method"] == "online"
+    assert "lr=0.001" in rows.loc[online, "config"].item()
+    rows.loc[online, "config"] = rows["config"].str.replace("lr=0.001", "lr=0.0001")
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    monkeypatch.setattr(leaderboard, "SHIPPED", tmp_path / "rows.csv")
+    return rows.loc[online, "config"].item()
+
+
+def test_a_new_method_is_compared_with_the_shipped_config_of_online(other_winner, tmp_path):
+    out = tmp_path / "sweep"
+    launched = compared(["online", "mine=online:lr=0.01"], out, confirm="none")
+    for report in (launched, studies.comparison.run(out)):
+        assert report.tables["chosen_configs"]["baseline_config"].item() == other_winner
+        assert report.summary["Place"].tolist() == ["2 of 4"]
+
+
+def test_with_more_seeds_online_is_tuned_anew_and_stands_apart_if_it_ends_elsewhere(
+    other_winner, tmp_path
+):
+    report = compared(
+        ["online", "mine=online:lr=0.01"], tmp_path / "sweep", confirm="none", seeds=4
+    )
+    assert report.tables["chosen_configs"]["baseline_config"].item() != other_winner
     assert set(report.tables["leaderboard"]["method"]) == {"online", "mine"}
