@@ -4,7 +4,7 @@ Training amplifies rounding errors, so the baseline's race can have another winn
 processor. Differences from two configs of the baseline could not stand in one table.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from launch.planning import provenance
 from launch.planning.plan import PackSpec
@@ -21,11 +21,12 @@ from studies.store.manifest import Manifest
 def keep_shipped_configs(
     baselines: Sequence[MethodRace], structures: Sequence[PackSpec], store: Store
 ) -> None:
-    """Makes the shipped config the winner of each of these races that repeats a shipped one."""
+    """Makes the shipped config win each race whose setting and search space are as shipped."""
 
     def look_up() -> list[str | None]:
         manifest = provenance.describe(structures, folder.manifest_of(store.folder))
-        return [_shipped_config(it, manifest) for it in baselines]
+        shipped = leaderboard.baseline_configs(leaderboard.shipped_rows())
+        return [_shipped_config(it, manifest, shipped) for it in baselines]
 
     for race, config in zip(baselines, hosts.current().lead(look_up), strict=True):
         if config and config != race.alive[0]:
@@ -37,10 +38,9 @@ def keep_shipped_configs(
                 )
 
 
-def _shipped_config(race: MethodRace, manifest: Manifest) -> str | None:
-    # With other seeds, the baseline is tuned on as many as the methods that it is compared with.
+def _shipped_config(race: MethodRace, manifest: Manifest, shipped: Mapping[str, str]) -> str | None:
+    # With another `seeds=`, the shipped config would have had another budget than the new method.
     same_seeds = race.experiment.setting.seeds == presets.PRESETS["leaderboard"][0].seeds
     if not (race.criterion and same_seeds):
         return None
-    identity = leaderboard.identity(manifest, race.key, race.configs, race.criterion)
-    return leaderboard.shipped_baseline(identity)
+    return shipped.get(leaderboard.identity(manifest, race.key, race.configs, race.criterion))

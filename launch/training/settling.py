@@ -69,8 +69,9 @@ class Settle(Search):
         stored, say = Stored(store), console().print
         races = list(self._races.values())
         yield from racing.run(races, stored, lambda it: say(f"Race, round {it}"))
-        baselines = [it for it in races if it.key in self._baselines.values()]
-        leaderboard.keep_shipped_configs(baselines, self.structures, store)
+        if self.keys.preset == "leaderboard":
+            baselines = [it for it in races if it.key in self._baselines.values()]
+            leaderboard.keep_shipped_configs(baselines, self.structures, store)
         better = yield from self._add_seeds(stored, hardware)
         if self.keys.confirm == ("best",):
             confirmed = [(setting, method) for setting, method in hosts.current().lead(self._best)]

@@ -46,9 +46,9 @@ def table(sweep: Sweep, found: Sequence[Comparison]) -> pd.DataFrame:
     own = pd.DataFrame(_rows(sweep, [it for it in found if it.about == fresh.CONFIG]))
     own = own.drop_duplicates(["setting", "method"]).assign(shipped=False)
     own = own.merge(costs.table(sweep, sweep.grids).filter(["setting", "method", *costs.RELATIVE]))
-    baselines = own.loc[own["verdict"] == "baseline", ["identity", "config"]].to_numpy()
-    alike = [digest for digest, config in baselines if shipped_baseline(digest) == config]
-    shipped = _shipped().assign(shipped=True)
+    shipped = shipped_rows().assign(shipped=True)
+    theirs = baseline_configs(shipped)
+    alike = [key for key, config in baseline_configs(own).items() if theirs.get(key) == config]
     rows = pd.concat([own, shipped[shipped["identity"].isin(alike)]], ignore_index=True)
     rows = rows.drop_duplicates(["setting", "method"])
     gain = rows["difference"] * rows["goal"].map({"max": 1, "min": -1})
@@ -57,10 +57,16 @@ def table(sweep: Sweep, found: Sequence[Comparison]) -> pd.DataFrame:
     return rows.sort_values(["setting", "place"], ignore_index=True)
 
 
-def shipped_baseline(digest: str) -> str | None:
-    """Returns the baseline's config in the shipped rows of this `identity`, if there are any."""
-    rows = _shipped().query("verdict == 'baseline'")
-    return next(iter(rows.loc[rows["identity"] == digest, "config"]), None)
+def shipped_rows() -> pd.DataFrame:
+    """Reads the table that the project ships."""
+    with SHIPPED.open() as file:
+        return pd.read_csv(file, dtype={"identity": str})
+
+
+def baseline_configs(rows: pd.DataFrame) -> dict[str, str]:
+    """Returns the baseline's chosen config for each `identity` in these rows."""
+    baselines = rows.query("verdict == 'baseline'")
+    return dict(zip(baselines["identity"], baselines["config"], strict=True))
 
 
 def places(rows: pd.DataFrame) -> pd.Series:
@@ -81,19 +87,13 @@ def added(report: Report, sweep: Sweep, rows: pd.DataFrame) -> Report:
     return replace(report, tables=tables, plots=plots)
 
 
-def _shipped() -> pd.DataFrame:
-    with SHIPPED.open() as file:
-        return pd.read_csv(file, dtype={"identity": str})
-
-
 def _rows(sweep: Sweep, found: Sequence[Comparison]) -> Iterator[dict[str, Any]]:
     """Yields each method's row, and then its baseline's. The longest comparisons come first."""
     for it in sorted(found, key=lambda it: -it.repeats):
         plan, seeds = it.plan, range(fresh.FIRST_SEED, fresh.FIRST_SEED + it.repeats)
         shared = {"metric": plan.metric, "goal": plan.goal, "margin": plan.margin}
         baseline = it.setting, plan.baseline
-        criterion = Criterion(plan.metric, plan.goal, plan.selector)
-        shared["identity"] = identity(sweep.manifest, baseline, plan.configs[1], criterion)
+        shared["identity"] = identity(sweep.manifest, baseline, plan.configs[1], it.criterion)
         level = {"setting": it.setting, "method": plan.baseline, "repeats": it.repeats}
         rows = it.row(), level | {"difference": 0.0, "verdict": "baseline"}
         scores = it.scores[: it.repeats].mean(axis=0)

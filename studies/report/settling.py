@@ -24,7 +24,6 @@ from studies.resampling.sequential import Comparison
 from studies.resampling.stopping import BETTER, EQUIVALENT, MOST_REPEATS, OPEN, WORSE
 from studies.store import fresh
 from studies.store.fresh import CONFIG, SEARCH, Plan
-from studies.table.criterion import Criterion
 from studies.table.sweep import Sweep
 from studies.text.wording import capital, count, listing
 
@@ -161,12 +160,8 @@ def _untested(found: Sequence[Comparison]) -> list[Comparison]:
 
 def _judged(found: Sequence[Comparison], sweep: Sweep) -> str:
     return listing(
-        sorted({_criterion(it).described(sweep.manifest.is_text(it.setting)) for it in found})
+        sorted({it.criterion.described(sweep.manifest.is_text(it.setting)) for it in found})
     )
-
-
-def _criterion(comparison: Comparison) -> Criterion:
-    return Criterion(comparison.plan.metric, comparison.plan.goal, comparison.plan.selector)
 
 
 def _repeated(comparison: Comparison) -> str:
@@ -287,7 +282,7 @@ def _curves(
     found: Sequence[Comparison], sweep: Sweep, draws: int, seed: int
 ) -> Iterator[pd.DataFrame]:
     """Each method's metric over tasks, as every other study of this table estimates it."""
-    criteria = {it.setting: _criterion(it) for it in found}
+    criteria = {it.setting: it.criterion for it in found}
     for grid in sweep.grids:
         if grid.setting in criteria and min(grid.seeds, grid.tasks) > 1:
             judged = grid.judged_by(criteria[grid.setting])

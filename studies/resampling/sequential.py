@@ -14,6 +14,7 @@ from studies.resampling.intervals import Limits
 from studies.resampling.stopping import OPEN, Settled
 from studies.store import fresh
 from studies.store.fresh import CONFIG, SEARCH, Pair, Plan
+from studies.table.criterion import Criterion
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -39,6 +40,10 @@ class Comparison:
         return stopping.follow(
             gains, margin=plan.margin, comparisons=plan.comparisons, max_repeats=plan.max_repeats
         )
+
+    @property
+    def criterion(self) -> Criterion:
+        return Criterion(self.plan.metric, self.plan.goal, self.plan.selector)
 
     @property
     def repeats(self) -> int:

@@ -17,7 +17,7 @@ from studies.report import leaderboard
 from studies.store.manifest import Manifest
 from studies.table.criterion import Criterion
 
-SHIPPED = pd.read_csv(str(leaderboard.SHIPPED), dtype={"identity": str})
+SHIPPED = leaderboard.shipped_rows()
 # The faster a variant learns, the lower its loss. The control is the best of all.
 TINY = QUICK[1].replace(configs=2, seeds=2, tasks=2, steps=40, widths=(8,), pool=4, evaluation=200)
 TINY = TINY.replace(measures=(), default_metric="test_loss", margin=0.02)
@@ -52,7 +52,7 @@ def test_the_shipped_rows_are_those_of_the_manual_and_of_todays_preset(tmp_path)
         criterion = Criterion(row["metric"], row["goal"], row["metric"])
         pair = entry.name, "online"
         identity = leaderboard.identity(manifest, pair, entry.setting.configs, criterion)
-        assert leaderboard.shipped_baseline(identity) == row["config"]
+        assert leaderboard.baseline_configs(SHIPPED)[identity] == row["config"]
         assert row["config"] in [it.label for it in entry.searches[0].configs]
         assert entry.setting.margin == row["margin"]
 
@@ -114,7 +114,7 @@ def test_shipped_rows_are_not_set_beside_another_experiment(board, change, tmp_p
 @pytest.fixture
 def other_winner(board, tmp_path, monkeypatch):
     """Ships the config of Online that loses its race here, as another processor's race might."""
-    rows = pd.read_csv(leaderboard.SHIPPED, dtype={"identity": str})
+    rows = leaderboard.shipped_rows()
     online = rows["method"] == "online"
     assert "lr=0.001" in rows.loc[online, "config"].item()
     rows.loc[online, "config"] = rows["config"].str.replace("lr=0.001", "lr=0.0001")
